@@ -2,14 +2,8 @@
 PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
-# The tests that drive the core alone, in virtual time, so that they take the same branches in every run.
-CORE_TESTS := tests/core tests/models tests/machines/test_kit.py \
-	$(patsubst %,tests/doctor/test_%.py,hosts servers) \
-	$(patsubst %,tests/oauth_client/test_%.py,flows formats guards sessions websocket) \
-	$(patsubst %,tests/oauth_server/test_%.py,door jwt verifiers) \
-	$(patsubst %,tests/trace/test_%.py,format inputs replay secrets)
 
-.PHONY: demo test coverage lint peers conformance fuzz soak bench clean
+.PHONY: demo test quick coverage lint peers conformance fuzz soak bench clean
 
 demo: .venv-demo/.installed
 	@.venv-demo/bin/mcp-sansio demo
@@ -19,8 +13,12 @@ test: .venv/.installed
 	@$(BIN)/python tests/peers/install.py || test "$$CI" != true
 	$(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup $(ARGS)
 
+# tests/core drives the core alone, in virtual time, so it takes the same branches in every run.
+quick: .venv/.installed
+	$(BIN)/python -m pytest -n $(WORKERS) --quiet tests/core $(ARGS)
+
 coverage: .venv/.installed
-	$(BIN)/coverage run --branch --source mcp_core -m pytest --quiet $(CORE_TESTS)
+	$(BIN)/coverage run --branch --source mcp_core -m pytest --quiet tests/core
 	$(BIN)/coverage report --skip-covered --show-missing
 	$(BIN)/coverage json --quiet -o - | $(BIN)/python tests/branches.py
 

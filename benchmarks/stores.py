@@ -8,7 +8,7 @@ import tempfile
 import time
 
 from mcp_adapters.threads import Client
-from tests.stores.programs import Redis, command
+from tests.adapters.stores.programs import Redis, command
 
 from .http_load import CONNECTIONS, PORT, loaded
 from .pipe_load import HANDSHAKE, STATELESS, BadReply

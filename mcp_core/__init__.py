@@ -46,10 +46,6 @@ from .actions import (
 )
 from .bindings.channel import Channel
 from .bindings.pipe_server import PipeServer
-from .calls.rounds import InputRequired
-from .calls.server_call import ServerCall
-from .changes.entry import Entry
-from .eras.choice import Peer
 from .errors import (
     AuthError,
     BadResponse,
@@ -69,24 +65,28 @@ from .errors import (
     Unsupported,
     UrlElicitationRequired,
 )
-from .hub import Hub
 from .limits import Limits
 from .principal import Principal
+from .protocol.eras import Peer
 from .revisions import REVISIONS, Revision
-from .server import ServerSession
+from .server.call import ServerCall
+from .server.entry import Entry
+from .server.hub import Hub
+from .server.rounds import InputRequired
+from .server.session import ServerSession
 
 if TYPE_CHECKING:
     from .bindings.pipe_client import PipeClient
-    from .calls.call import Call
-    from .calls.questions import Question
-    from .client import ClientSession
+    from .client.call import Call
+    from .client.questions import Question
+    from .client.session import ClientSession
 else:
     # A host waits while a server starts, so the client's half is loaded when it is first used.
     _HOMES = {
-        "Call": ".calls.call",
-        "ClientSession": ".client",
+        "Call": ".client.call",
+        "ClientSession": ".client.session",
         "PipeClient": ".bindings.pipe_client",
-        "Question": ".calls.questions",
+        "Question": ".client.questions",
     }
 
     def __getattr__(name):

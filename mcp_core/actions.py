@@ -9,11 +9,11 @@ from attrs import define, field
 
 if TYPE_CHECKING:
     from .bindings.channel import Channel
-    from .calls.call import Call
-    from .calls.questions import Question
-    from .calls.server_call import ServerCall
+    from .client.call import Call
+    from .client.questions import Question
     from .errors import CallError, ProtocolError
     from .oauth.client.errand import Errand
+    from .server.call import ServerCall
     from .wire.codec import Object
 
 # Either side, driven with messages. A binding takes these itself.

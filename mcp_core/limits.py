@@ -54,7 +54,7 @@ class Limits:
     """Events held for one reader that lags."""
 
     probe_timeout: float = 5
-    """The wait for what a server may never answer: the era probe, a listen's acknowledgement, a look-up."""
+    """The wait for the answer to a probe of a server's era or transport. The properties below follow it."""
     start_timeout: float = 60
     failed_starts: int = 5
     backoff_floor: float = 0.1
@@ -128,6 +128,33 @@ class Limits:
     """Lines a second that one backend may put in a gateway's log."""
     own_connections: int = 256
     """Connections to one backend that a gateway makes for single clients."""
+
+    # Other short waits for what a peer may never send. A program sets them all with `probe_timeout`.
+
+    @property
+    def ack_timeout(self) -> float:
+        """The wait for a server to acknowledge a listen, a stream, a log level, a task or a cancel."""
+        return self.probe_timeout
+
+    @property
+    def lookup_timeout(self) -> float:
+        """How long a call waits for the tool list, and a read for a list that the server may not have."""
+        return self.probe_timeout
+
+    @property
+    def stray_response_wait(self) -> float:
+        """The wait for a proper response, after one came behind other text on the same line."""
+        return self.probe_timeout
+
+    @property
+    def question_stream_wait(self) -> float:
+        """How long a server's question waits for its HTTP client to open a stream that can carry it."""
+        return self.probe_timeout
+
+    @property
+    def replica_timeout(self) -> float:
+        """The wait for another replica to answer on the bus."""
+        return self.probe_timeout
 
     def __attrs_post_init__(self) -> None:
         for field in attrs.fields(Limits):

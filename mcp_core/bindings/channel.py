@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..actions import Violation, Wake
-from ..agenda import Agenda, Machine
+from ..machine.agenda import Agenda, Machine
 from .outbox import Outbox
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..actions import Open, Send, Stderr
-from ..agenda import Agenda, Timer
-from ..client import ClientSession
-from ..link import Link
+from ..client.session import ClientSession
+from ..machine.agenda import Agenda, Timer
+from ..machine.link import Link
 from ..text import printable
 from ..wire.frames import Frame, Oversize, read_output
 from ..wire.lines import LineFramer, LineReader

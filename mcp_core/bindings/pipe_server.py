@@ -4,11 +4,11 @@ from collections import deque
 from typing import Any
 
 from ..actions import Send
-from ..agenda import Timer
-from ..hub import Hub
-from ..link import Link
+from ..machine.agenda import Timer
+from ..machine.link import Link
 from ..principal import Principal
-from ..server import ServerSession
+from ..server.hub import Hub
+from ..server.session import ServerSession
 from ..wire.codec import Object
 from ..wire.lines import LineReader
 from .channel import Channel

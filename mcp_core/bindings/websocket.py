@@ -9,8 +9,8 @@ from io import BytesIO
 from wsproto.connection import Connection, ConnectionState, ConnectionType
 from wsproto.events import CloseConnection, Message, Ping, TextMessage
 
-from ..agenda import Agenda, Timer
 from ..limits import Limits
+from ..machine.agenda import Agenda, Timer
 
 SUBPROTOCOL = "mcp"
 VERSION = "13"

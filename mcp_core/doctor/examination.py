@@ -148,7 +148,7 @@ class Examination:
         report, session, binding = self.report, visit.session, visit.binding
         first = not self._examined
         self._examined.append(session.revision)
-        yield self.limits.probe_timeout + 1, lambda: visit.lost or session.subscriptions.settle()
+        yield self.limits.ack_timeout + 1, lambda: visit.lost or session.subscriptions.settle()
         found = yield from lists.check_lists(visit)
         if first and (self._wait or self._call) and not visit.lost:
             yield from lists.watch(visit, found, self._call_tool(visit), self._wait)

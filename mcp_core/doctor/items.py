@@ -4,12 +4,12 @@ import functools
 from collections.abc import Iterator
 
 from ..actions import Violation
-from ..changes.entry import ABSOLUTE_URI, TOOL_NAME
-from ..changes.kinds import RESOURCES, TEMPLATES, TOOLS, Kind
 from ..errors import Misuse
 from ..limits import Limits
-from ..schemas import Schema
-from ..uri_template import UriTemplate
+from ..protocol.lists import RESOURCES, TEMPLATES, TOOLS, Kind
+from ..protocol.schemas import Schema
+from ..protocol.uri_template import UriTemplate
+from ..server.entry import ABSOLUTE_URI, TOOL_NAME
 from ..wire.codec import Object
 from .strict import quote
 

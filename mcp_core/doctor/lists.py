@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from ..changes.kinds import KINDS, NOTICES, TEMPLATES, TOPICS, Kind
 from ..errors import CallError, CallTimeout
+from ..protocol.lists import KINDS, NOTICES, TEMPLATES, TOPICS, Kind
 from ..wire.codec import Object, member
 from .items import audit
 from .strict import quote
@@ -113,7 +113,7 @@ def _read(visit: Visit, kinds: Iterable[Kind], *, again: bool = False) -> Script
     session, limits, kinds = visit.session, visit.limits, list(kinds)
     for kind in kinds if again else ():
         session.catalog.lists[kind].invalidate()
-    timeout = limits.probe_timeout + limits.call_timeout + 1
+    timeout = limits.lookup_timeout + limits.call_timeout + 1
     calls = [session.read_list(kind.name, now=visit.now, timeout=timeout) for kind in kinds]
     lists = {}
     for kind, outcome in zip(kinds, (yield from visit.finish(*calls)), strict=True):

@@ -6,9 +6,9 @@ from ..actions import Send
 from ..bindings.headers import JSON, media_type
 from ..bindings.http_client.client import HttpClient
 from ..bindings.http_client.fetch import Ending, HttpResponse
-from ..calls.call import Call
-from ..changes.kinds import PROMPTS, RESOURCES, TEMPLATES, TOPICS
+from ..client.call import Call
 from ..errors import METHOD_NOT_FOUND, BadResponse, CallError, RemoteError, Unsupported
+from ..protocol.lists import PROMPTS, RESOURCES, TEMPLATES, TOPICS
 from ..wire.codec import Object, encode, member
 from ..wire.envelope import Id
 from ..wire.frames import read

@@ -4,16 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from ..actions import Action, Violation
-from ..calls.requests import Request, own_number
-from ..changes.kinds import KINDS, NOTICES, TEMPLATES, TOPICS
-from ..client import ClientSession
+from ..client.session import ClientSession
 from ..errors import METHOD_NOT_FOUND, RemoteError
+from ..machine.requests import Request, own_number
+from ..protocol.lists import KIND_OF_METHOD, TEMPLATES, TOPIC_OF_NOTICE, TOPICS
 from ..text import excerpt
 from ..wire.codec import Object, encode, member
-from ..wire.envelope import Ask, Id, Malformed, Reply, parse
+from ..wire.envelope import Id, IncomingRequest, IncomingResponse, Malformed, parse
 
-_KIND_OF = {kind.method: kind for kind in KINDS.values()}
-_TOPIC_OF = {notice: topic for topic, notice in NOTICES.items()}
 _ABOUT_A_PART = ("malformed-item", "duplicate-item")
 _STORM = 1.0
 
@@ -50,13 +48,16 @@ class StrictSession(ClientSession):
         self.agenda.now, self._message = now, message
         self.streamed |= via is None and not self.echoes
         parsed = parse(message)
-        if isinstance(parsed, Reply):
+        if isinstance(parsed, IncomingResponse):
             self._check_reply(message, parsed, via)
-        elif isinstance(parsed, Ask) and parsed.method in _TOPIC_OF:
-            self._count(_TOPIC_OF[parsed.method])
-        elif isinstance(parsed, Ask) and parsed.method == "notifications/subscriptions/acknowledged":
+        elif isinstance(parsed, IncomingRequest) and parsed.method in TOPIC_OF_NOTICE:
+            self._count(TOPIC_OF_NOTICE[parsed.method])
+        elif (
+            isinstance(parsed, IncomingRequest)
+            and parsed.method == "notifications/subscriptions/acknowledged"
+        ):
             self.listen_answer = quote(message)
-        if isinstance(parsed, Reply) and parsed.id in self.echoes:
+        if isinstance(parsed, IncomingResponse) and parsed.id in self.echoes:
             self.echoes[parsed.id] = True
         else:
             super().receive(message, now=now, via=via)
@@ -86,7 +87,7 @@ class StrictSession(ClientSession):
         self.notices[topic] += 1
         self.bursts[topic] = max(self.bursts[topic], count + 1)
 
-    def _check_reply(self, message: Object, reply: Reply, via: Request | None) -> None:
+    def _check_reply(self, message: Object, reply: IncomingResponse, via: Request | None) -> None:
         if message.get("jsonrpc") != "2.0":
             self._report("malformed-message", 'a response lacks "jsonrpc": "2.0"')
         if "result" in message and "error" in message:
@@ -98,7 +99,7 @@ class StrictSession(ClientSession):
             self._check_outcome(request, reply.outcome)
 
     def _check_outcome(self, request: Request, outcome: object) -> None:
-        kind = _KIND_OF.get(request.method)
+        kind = KIND_OF_METHOD.get(request.method)
         not_found = isinstance(outcome, RemoteError) and outcome.code == METHOD_NOT_FOUND
         if request.method == "subscriptions/listen" and not isinstance(outcome, dict):
             self.listen_answer = str(outcome)

@@ -20,12 +20,12 @@ from ..actions import (
     Violation,
     Wake,
 )
-from ..agenda import Machine, Timer
 from ..bindings.pipe_client import ClientBinding
-from ..calls.call import Call
-from ..calls.requests import Outcome
+from ..client.call import Call
 from ..errors import CallError, CallTimeout
 from ..limits import Limits
+from ..machine.agenda import Machine, Timer
+from ..machine.requests import Outcome
 from ..version import VERSION
 from ..wire.codec import Object
 from .report import Report
@@ -60,7 +60,7 @@ class Visit(Machine):
         self.session = StrictSession(
             _INFO, self.poke, seed=seed, revisions=revisions, restart=False, limits=limits, link=binding
         )
-        self.agenda.sieve = self._sift
+        self.agenda.intercept = self._sift
 
     def start(self, script: Script[None], *, now: float) -> None:
         self.agenda.now, self._script = now, script

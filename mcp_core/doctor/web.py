@@ -7,9 +7,9 @@ import attrs
 from ..bindings.headers import PROTOCOL_VERSION, SESSION_ID
 from ..bindings.http_client.client import HttpClient
 from ..bindings.http_client.fetch import Ending, HttpRequest, HttpResponse, Transfer, Transport
-from ..bindings.http_client.standing import NOT_OPENED
-from ..changes.kinds import TOPICS
+from ..bindings.http_client.get_streams import NOT_OPENED
 from ..errors import CallError, CallTimeout
+from ..protocol.lists import TOPICS
 from ..wire.codec import member
 from .methods import harmless
 from .strict import quote

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from ..agenda import Timer
-from ..calls.results import shape_error
-from ..calls.server_call import ServerCall
-from ..changes.entry import Entry
-from ..changes.kinds import KINDS, PROMPTS, RESOURCES, TOOLS, Kind
-from ..changes.registry import Registry
-from ..eras.shapes import tool_error
 from ..errors import INTERNAL_ERROR, INVALID_PARAMS, ProtocolError, ResourceNotFound
-from ..server import ServerSession
+from ..machine.agenda import Timer
+from ..protocol.lists import KIND_OF_METHOD, PROMPTS, RESOURCES, TOOLS, Kind
+from ..protocol.shapes import tool_error
+from ..server.call import ServerCall
+from ..server.entry import Entry
+from ..server.registry import Registry
+from ..server.results import shape_error
+from ..server.session import ServerSession
 from ..text import excerpt
 from ..wire.params import object_param, string_param, strings_param
 from . import facade
@@ -24,9 +24,8 @@ from .naming import own_name
 if TYPE_CHECKING:
     from .gateway import Gateway
 
-_LISTS = {kind.method: kind for kind in KINDS.values()}
 _SUBSCRIBING = ("resources/subscribe", "resources/unsubscribe")
-_NEED_THE_CATALOG = {*_LISTS, *_SUBSCRIBING, "resources/read", "completion/complete"}
+_NEED_THE_CATALOG = {*KIND_OF_METHOD, *_SUBSCRIBING, "resources/read", "completion/complete"}
 
 # A call's tag says how far it has come, since it passes the gate again after each wait.
 _UNWRAPPED, _LOOKED_UP, _SUBSCRIBED = 1, 2, 4

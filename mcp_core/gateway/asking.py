@@ -2,10 +2,7 @@
 
 from typing import Any
 
-from ..calls.inquiry import Inquiry
-from ..calls.questions import Answer, Question
-from ..eras.choice import Peer
-from ..eras.inputs import ROOTS, shape_question
+from ..client.questions import Answer, Question
 from ..errors import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -15,7 +12,10 @@ from ..errors import (
     ProtocolError,
     RemoteError,
 )
-from ..server import ServerSession
+from ..protocol.eras import Peer
+from ..protocol.inputs import ROOTS, shape_question
+from ..server.input_requests import InputRequests
+from ..server.session import ServerSession
 from ..wire.codec import Object
 from .connection import Connection
 from .payloads import without_hop
@@ -67,6 +67,8 @@ def ask_directly(client: ServerSession, route: Any, connection: Connection, ques
     shaped = None if client.peer is None else shaped_for(client.peer, connection, question)
     if shaped is not None:
         connection.expect_visit(shaped["params"].get("elicitationId"), client)
-        inquiry = Inquiry(client.requests, lambda key, answer: give(connection, question, answer), failed)
+        inquiry = InputRequests(
+            client.requests, lambda key, answer: give(connection, question, answer), failed
+        )
         question.tag = inquiry.withdraw
         inquiry.ask({"": shaped}, route, client.hub.limits.answer_timeout)

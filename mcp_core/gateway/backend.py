@@ -7,13 +7,13 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 
 from ..actions import Reported
-from ..agenda import Timer
-from ..budget import overloaded
-from ..calls.call import Call
-from ..changes.kinds import KINDS, Kind
+from ..client.call import Call
 from ..errors import CallError, ConnectionLost, RemoteError
-from ..hub import Hub
-from ..tasks.dialects import has_extension
+from ..machine.agenda import Timer
+from ..machine.budget import overloaded
+from ..protocol.lists import KINDS, Kind
+from ..protocol.tasks import has_extension
+from ..server.hub import Hub
 from ..text import excerpt
 from ..wire.codec import Object
 from .connection import Connection, after

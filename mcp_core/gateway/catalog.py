@@ -6,14 +6,14 @@ import functools
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Iterator
 
-from ..changes.entry import Entry
-from ..changes.kinds import KINDS, RESOURCES, TEMPLATES, Kind
-from ..changes.registry import Registry
 from ..limits import Limits
+from ..protocol.lists import KINDS, RESOURCES, TEMPLATES, Kind
+from ..server.entry import Entry
+from ..server.registry import Registry
 from ..wire.codec import Object, member
 from .backend import Backend
 from .naming import uri_prefix
-from .shelf import Route, Shelf
+from .published_list import PublishedList, Route
 
 _LONGEST_LINK = 4096
 _WITH_URIS = (RESOURCES, TEMPLATES)
@@ -27,9 +27,9 @@ class Catalog:
         self.name_length = name_length
         self._limits = limits
         self._new_shelf = functools.partial(
-            Shelf, name_length=name_length, limits=limits, tasks_optional=tasks_optional
+            PublishedList, name_length=name_length, limits=limits, tasks_optional=tasks_optional
         )
-        self._shelves: dict[tuple[Backend, Kind], Shelf] = {}
+        self._shelves: dict[tuple[Backend, Kind], PublishedList] = {}
         self._backends: list[Backend] = []
         self._isolated: list[Backend] = []
         self._serving: dict[str, Backend] = {}
@@ -109,10 +109,10 @@ class Catalog:
             return None
         return Route(self._serving[prefix], found[0].key, prefix)
 
-    def _shelves_with_uris(self, backend: Backend) -> list[Shelf]:
+    def _shelves_with_uris(self, backend: Backend) -> list[PublishedList]:
         return [self._shelves[backend, kind] for kind in _WITH_URIS if (backend, kind) in self._shelves]
 
-    def _arrange(self, owner: Hashable) -> Iterator[tuple[tuple[Backend, Kind], Shelf]]:
+    def _arrange(self, owner: Hashable) -> Iterator[tuple[tuple[Backend, Kind], PublishedList]]:
         for kind in KINDS.values():
             taken: set[str] = set()
             for backend in self._backends:
@@ -131,7 +131,7 @@ def _serves(backend: Backend) -> bool:
 
 
 def _entries_beyond(
-    shelves: dict[tuple[Backend, Kind], Shelf], others: dict[tuple[Backend, Kind], Shelf]
+    shelves: dict[tuple[Backend, Kind], PublishedList], others: dict[tuple[Backend, Kind], PublishedList]
 ) -> list[Entry]:
     own = (shelf for place, shelf in shelves.items() if others.get(place) is not shelf)
     return [entry for shelf in own for entry in shelf.entries.values()]

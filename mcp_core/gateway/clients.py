@@ -6,12 +6,12 @@ from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, TypeAlias
 
 from ..actions import Violation
-from ..agenda import Timer
-from ..calls.server_call import ServerCall
-from ..changes.announcer import Listener
-from ..changes.kinds import NOTICES, TOOLS, Kind
+from ..machine.agenda import Timer
 from ..principal import Principal
-from ..server import ServerSession
+from ..protocol.lists import NOTICES, TOOLS, Kind
+from ..server.announcer import Listener
+from ..server.call import ServerCall
+from ..server.session import ServerSession
 from ..wire.codec import Object
 from .connection import Connection
 from .naming import plain_name

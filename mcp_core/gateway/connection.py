@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any, cast
 from attrs import define
 
 from ..actions import Action, Authorize, Open, Wake
-from ..agenda import Agenda, Timer
-from ..budget import short_key
-from ..calls.call import Call
-from ..changes.kinds import Kind
-from ..client import ClientSession
-from ..hub import Hub
-from ..server import ServerSession
+from ..client.call import Call
+from ..client.session import ClientSession
+from ..machine.agenda import Agenda, Timer
+from ..machine.budget import short_key
+from ..protocol.lists import Kind
+from ..server.hub import Hub
+from ..server.session import ServerSession
 from ..wire.codec import Object
-from .callers import Callers
+from .attribution import Attribution
 from .watchdog import Watchdog
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _EVERYTHING: Object = {"elicitation": {"form": {}, "url": {}}, "sampling": {"too
 
 
 @define
-class Heard:
+class BackendAction:
     """An action of a connection's, waiting its turn in the hub's queue."""
 
     connection: Connection
@@ -41,10 +41,12 @@ class _Branch(Agenda):
 
     def __init__(self, trunk: Agenda, connection: Connection) -> None:
         self._trunk = trunk
-        self.claim = trunk.claim
+        self.wrap_timer = trunk.wrap_timer
 
         def emit(action: Action) -> None:
-            trunk.emit(action if type(action) in _FOR_THE_DRIVER else cast(Action, Heard(connection, action)))
+            trunk.emit(
+                action if type(action) in _FOR_THE_DRIVER else cast(Action, BackendAction(connection, action))
+            )
 
         self.emit = emit
 
@@ -70,7 +72,7 @@ class Connection:
         self.backend = backend
         self.dedicated = dedicated
         self.owner = owner
-        self.callers = Callers(hub, dedicated=dedicated)
+        self.callers = Attribution(hub, dedicated=dedicated)
         self.visitors: dict[bytes, ServerSession] = {}
         """Who was sent to a URL, by the id of the elicitation. Another backend may use the same ids."""
         self.shown: dict[Kind, dict[str, Object]] = {}

@@ -2,11 +2,11 @@
 
 import re
 
-from ..calls.server_call import ServerCall
-from ..changes.entry import Entry
-from ..changes.kinds import TOOLS
-from ..changes.registry import Registry
-from ..eras.shapes import text_block
+from ..protocol.lists import TOOLS
+from ..protocol.shapes import text_block
+from ..server.call import ServerCall
+from ..server.entry import Entry
+from ..server.registry import Registry
 from ..wire.codec import Object, encode
 
 _DEFAULT_MATCHES = 20

@@ -5,30 +5,30 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable
 
 from ..actions import Abort, Action, Completed, Failed, Invoke, Notified, Relayed
-from ..agenda import Agenda, Machine
-from ..budget import overloaded
-from ..calls.lane import Lane
-from ..calls.server_call import RUNNING, ServerCall
-from ..changes.kinds import TOOLS
-from ..changes.registry import Registry
 from ..errors import INTERNAL_ERROR, INVALID_PARAMS, Misuse, ProtocolError
-from ..hub import Hub
-from ..link import Link
-from ..server import ServerSession
+from ..machine.agenda import Agenda, Machine
+from ..machine.budget import overloaded
+from ..machine.link import Link
+from ..protocol.lists import TOOLS
+from ..server.call import RUNNING, ServerCall
+from ..server.hub import Hub
+from ..server.registry import Registry
+from ..server.session import ServerSession
+from ..server.slots import RunSlots
 from ..wire.codec import member
 from .admission import Admission
 from .backend import Backend
+from .backend_actions import hear
 from .catalog import Catalog
 from .clients import Clients, owner_of
-from .connection import Heard
+from .connection import BackendAction
 from .facade import facade_entries, search, wrap
 from .handover import Handover
-from .hearing import hear
-from .interests import Interests
 from .naming import LONGEST_NAME
+from .published_list import Route
 from .relay import Relay, conclude
-from .shelf import Route
 from .spec import BackendSpec
+from .subscriptions import SharedSubscriptions
 
 _ROOTS_CHANGED = "notifications/roots/list_changed"
 _SHORTEST_NAME_LIMIT = 24
@@ -64,19 +64,19 @@ class Gateway(Machine):
         self.backends: dict[str, Backend] = {}
         self.catalog = Catalog(hub.limits, name_length, tasks_optional=facade)
         self.clients = Clients(self)
-        self.interests = Interests(self)
+        self.interests = SharedSubscriptions(self)
         self.waiting: dict[str, Relay] = {}
         """Relays whose question is with a client, by the token in the round's state."""
         self._single = single
         self._closed = False
-        self._lane = Lane(Link(hub.agenda), 1 << 62)
+        self._lane = RunSlots(Link(hub.agenda), 1 << 62)
         self._handover: Handover | None = None
         if hub.cluster is not None:
             self._handover = Handover(hub.cluster)
             hub.cluster.filling = True
             hub.cluster.on_subscriptions.append(self.interests.follow)
         hub.gate = self.admission = Admission(self, single=single)
-        hub.agenda.sieve = self._sift
+        hub.agenda.intercept = self._sift
         hub.replace(facade_entries() if facade else (), now=now)
         hub.on_close.append(lambda: self.close(now=hub.agenda.now))
         self.configure(specs.values(), now=now)
@@ -114,7 +114,7 @@ class Gateway(Machine):
 
     def free_slot(self, call: ServerCall) -> None:
         """A call that waits for a backend holds no running slot, so a slow backend holds up no other."""
-        if call.phase is RUNNING and call.lane is not self._lane:
+        if call.phase is RUNNING and call.slots is not self._lane:
             self._lane.adopt(call)
 
     def client_arrived(self, initialize: ServerCall) -> None:
@@ -145,8 +145,8 @@ class Gateway(Machine):
             if all(backend.settled for backend in self.backends.values()):
                 self.admission.start()
 
-    def _sift(self, action: Action | Heard) -> Action | None:
-        if isinstance(action, Heard):
+    def _sift(self, action: Action | BackendAction) -> Action | None:
+        if isinstance(action, BackendAction):
             heard, server = action.action, action.connection.session.server
             hear(self, action.connection, heard)
             if self.observed and isinstance(heard, Completed | Failed) and heard.call.proxied is not None:

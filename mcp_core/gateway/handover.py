@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, Any
 from attrs import define
 
 from ..actions import Send
-from ..agenda import Timer
-from ..calls.server_call import ServerCall
 from ..errors import INTERNAL_ERROR, ProtocolError
-from ..link import Link
+from ..machine.agenda import Timer
+from ..machine.link import Link
 from ..principal import Principal
-from ..server import ServerSession
+from ..server.call import ServerCall
+from ..server.session import ServerSession
 from ..wire.codec import Object
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Handover(Link):
             if reply is None and not call.ended:
                 call.session.inbound.answer(call, ProtocolError(INTERNAL_ERROR, _GONE))
             elif not call.ended:
-                timer.start(self._hub.limits.probe_timeout)
+                timer.start(self._hub.limits.replica_timeout)
 
         def ended(call: ServerCall) -> None:
             timer.stop()
@@ -108,7 +108,7 @@ class Handover(Link):
     def _keep(self, message: Object) -> bool | None:
         if (guest := self._taken.get(message["round"])) is None:
             return None
-        guest.patience.start(3 * self._hub.limits.probe_timeout)
+        guest.patience.start(3 * self._hub.limits.replica_timeout)
         return True
 
     def _drop(self, message: Object) -> None:

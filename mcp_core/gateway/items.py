@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..changes.kinds import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Kind
+from ..protocol.lists import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Kind
 from ..wire.codec import Object
 
 _LABELS: Object = {"title": str, "description": str}

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-from ..calls.server_call import ServerCall
-from ..eras import meta
-from ..eras.inputs import supports
 from ..errors import (
     HEADER_MISMATCH,
     INTERNAL_ERROR,
@@ -14,12 +11,15 @@ from ..errors import (
     ProtocolError,
     RemoteError,
 )
-from ..extensions import TASKS
+from ..protocol import meta
+from ..protocol.extensions import TASKS
+from ..protocol.inputs import supports
 from ..revisions import REVISIONS, newest
+from ..server.call import ServerCall
 from ..wire.codec import Object
 from .backend import Backend
+from .published_list import Route
 from .redaction import redact
-from .shelf import Route
 
 _HOP_META = frozenset(
     {meta.VERSION, meta.CLIENT_INFO, meta.CLIENT_CAPABILITIES, meta.LOG_LEVEL, meta.SERVER_INFO}

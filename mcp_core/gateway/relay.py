@@ -13,19 +13,20 @@ from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
 from ..actions import Logged, Progressed, Relaying, TaskChanged
-from ..agenda import Timer
-from ..calls.call import Call
-from ..calls.questions import Question
-from ..calls.results import shape_result
-from ..calls.rounds import METHODS_WITH_ROUNDS, InputRequired
-from ..calls.server_call import RUNNING, ServerCall
+from ..client.call import Call
+from ..client.questions import Question
 from ..errors import INTERNAL_ERROR, MISSING_CAPABILITY, CallError, Misuse, ProtocolError, RemoteError
-from ..tasks.dialects import has_extension
+from ..machine.agenda import Timer
+from ..protocol.inputs import METHODS_WITH_ROUNDS
+from ..protocol.tasks import has_extension
+from ..server.call import RUNNING, ServerCall
+from ..server.results import shape_result
+from ..server.rounds import InputRequired
 from ..wire.codec import Object, member
 from .asking import ask_directly, give, refuse, shaped_for
 from .connection import Connection
 from .payloads import incoming_error, incoming_result, outgoing_meta, outgoing_params, without_hop
-from .shelf import Route
+from .published_list import Route
 
 if TYPE_CHECKING:
     from .gateway import Gateway

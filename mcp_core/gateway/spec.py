@@ -7,9 +7,9 @@ from urllib.parse import unquote
 
 import attrs
 
-from ..agenda import Agenda
 from ..bindings.pipe_client import ClientBinding, PipeClient
 from ..limits import Limits
+from ..machine.agenda import Agenda
 
 
 @attrs.frozen(kw_only=True)

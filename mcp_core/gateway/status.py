@@ -1,6 +1,6 @@
 """What an operator can see of a gateway: its health, and its metrics in Prometheus's text format."""
 
-from ..changes.kinds import KINDS
+from ..protocol.lists import KINDS
 from ..wire.codec import Object
 from .gateway import Gateway
 

@@ -6,9 +6,9 @@ for as long as any client waits for a call that it may be busy with.
 
 from collections.abc import Collection, Hashable
 
-from ..agenda import Timer
-from ..calls.call import Call
-from ..client import ClientSession
+from ..client.call import Call
+from ..client.session import ClientSession
+from ..machine.agenda import Timer
 
 
 class Watchdog:

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from ..actions import Publish, Violation
-from ..agenda import Machine, Timer
 from ..errors import ProtocolError
-from ..hub import Hub
-from ..server import ServerSession
-from ..storage import StoreUnavailable, read_document, write_document
+from ..machine.agenda import Machine, Timer
+from ..server.hub import Hub
+from ..server.session import ServerSession
+from ..server.storage import StoreUnavailable, read_document, write_document
 from ..text import excerpt
 from ..wire.codec import Object
 from .fanout import Fanout
@@ -99,7 +99,7 @@ class Cluster(Machine):
         """`then` gets the reply of the replica that it concerns, or None if there is none in time."""
         ticket = self.hub.entropy.token()
         timer = Timer(self.agenda, functools.partial(self._take_reply, {"ticket": ticket, "reply": None}))
-        timer.start(self.hub.limits.probe_timeout)
+        timer.start(self.hub.limits.replica_timeout)
         self._asked[ticket] = then, timer
         self.tell(kind, on_published, ask=ticket, **fields)
 

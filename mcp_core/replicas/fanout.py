@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..agenda import Timer
-from ..changes.kinds import TOPICS
+from ..machine.agenda import Timer
+from ..protocol.lists import TOPICS
 from ..wire.codec import Object
 
 if TYPE_CHECKING:

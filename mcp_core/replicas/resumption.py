@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING
 
-from ..agenda import Timer
 from ..bindings.channel import Channel
 from ..bindings.headers import SSE
 from ..bindings.http_server.exchange import Exchange
 from ..bindings.http_server.refusals import Refusal
 from ..bindings.http_server.sessions import HttpSession
+from ..machine.agenda import Timer
 from ..wire.codec import Object
 from .cluster import Cluster
 
@@ -33,7 +33,7 @@ class Resumption:
     def request(self, session: HttpSession, exchange: Exchange, stream: int, after: int) -> None:
         ticket = self._server.hub.entropy.token()
         silence = Timer(self._server.agenda, functools.partial(self._stop_receiving, ticket))
-        silence.start(self._server.hub.limits.probe_timeout)
+        silence.start(self._server.hub.limits.replica_timeout)
         self._receiving[ticket] = exchange, silence
         exchange.on_lost = functools.partial(self._stop_receiving, ticket)
         self._cluster.tell("resume", session=session.session.id, stream=stream, after=after, ticket=ticket)

@@ -7,18 +7,18 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..actions import Send
-from ..agenda import Timer
 from ..bindings.headers import SESSION_ID
 from ..bindings.http_server.exchange import Exchange
 from ..bindings.http_server.sessions import HttpSession
 from ..bindings.http_server.streams import OWN, Stream, last_event
-from ..changes.kinds import KINDS, NOTICES, TOPICS, Kind
 from ..errors import ProtocolError
+from ..machine.agenda import Timer
+from ..machine.batch import refuse_batch
 from ..principal import Principal
+from ..protocol.lists import KIND_OF_METHOD, KINDS, NOTICES, TOPIC_OF_NOTICE, TOPICS, Kind
 from ..revisions import PLAIN_JSON_RPC
-from ..wire.batch import refuse_batch
 from ..wire.codec import Object, encode, member
-from ..wire.envelope import Ask, Malformed, Reply, parse, response
+from ..wire.envelope import IncomingRequest, IncomingResponse, Malformed, parse, response
 from .forwarding import acknowledge, portable
 from .saving import Saver
 from .snapshot import Snapshot
@@ -26,8 +26,6 @@ from .snapshot import Snapshot
 if TYPE_CHECKING:
     from .roaming import Roaming
 
-_LISTS = {kind.method: kind for kind in KINDS.values()}
-_TOPIC_OF = {notice: topic for topic, notice in NOTICES.items()}
 _UPDATED = "notifications/resources/updated"
 _QUIET = 5
 """While replicas offer different things, as in a rolling deploy, the same notice is not repeated sooner."""
@@ -75,9 +73,9 @@ class SharedSession(HttpSession):
 
     # Exchanges.
 
-    def post(self, exchange: Exchange, message: Any, request: Ask | None, size: int) -> None:
+    def post(self, exchange: Exchange, message: Any, request: IncomingRequest | None, size: int) -> None:
         if request is not None and request.id is not None:
-            listed = _LISTS.get(request.method)
+            listed = KIND_OF_METHOD.get(request.method)
             self._review([topic for topic in TOPICS if listed is None or listed.topic != topic])
         if self._is_for_another(message):
             self._cluster.tell(
@@ -87,7 +85,9 @@ class SharedSession(HttpSession):
         for part in self._parts(message):
             if part is not message and self._is_for_another(part):
                 self._cluster.tell("message", session=self.session.id, message=part)
-            elif (listed := _LISTS.get(str(member(part, "method")))) and not member(part, "params", "cursor"):
+            elif (listed := KIND_OF_METHOD.get(str(member(part, "method")))) and not member(
+                part, "params", "cursor"
+            ):
                 self._note_listing(listed)
         super().post(exchange, message, request, size)
 
@@ -113,9 +113,9 @@ class SharedSession(HttpSession):
     def _is_for_another(self, message: Any) -> bool:
         """An answer to a question, or a cancellation of a call, that this replica does not have."""
         match parse(message) if type(message) is not list else None:
-            case Reply(id) | Malformed("response", id):
+            case IncomingResponse(id) | Malformed("response", id):
                 return id is not None and not self.session.requests.issued(id)
-            case Ask(None, "notifications/cancelled", params):
+            case IncomingRequest(None, "notifications/cancelled", params):
                 return not self.session.inbound.has(params.get("requestId"))
         return False
 
@@ -150,7 +150,7 @@ class SharedSession(HttpSession):
         That does not hold for a change of our own, which the client may have been too quick to see.
         """
         listener, method = self.session.own_listener(), told["method"]
-        if (topic := _TOPIC_OF.get(method)) is None:
+        if (topic := TOPIC_OF_NOTICE.get(method)) is None:
             if not self._cluster.changes.updating:
                 listener.updated.pop(told["about"], None)
             return
@@ -221,7 +221,7 @@ class SharedSession(HttpSession):
     def _tell_told(self, send: Send) -> None:
         assert isinstance(send.key, tuple)
         cluster, (method, _, about) = self._cluster, send.key
-        fingerprint = self._fingerprint(_TOPIC_OF[method]) if method in _TOPIC_OF else None
+        fingerprint = self._fingerprint(TOPIC_OF_NOTICE[method]) if method in TOPIC_OF_NOTICE else None
         cluster.changes.flush()
         cluster.tell("told", session=self.session.id, method=method, about=about, fingerprint=fingerprint)
 
@@ -278,7 +278,7 @@ class SharedSession(HttpSession):
             self._cluster.ask("listening", replied, to=holder, session=self.session.id)
 
     def _note_notice(self, send: Send) -> None:
-        if topic := _TOPIC_OF.get(str(send.message.get("method"))):
+        if topic := TOPIC_OF_NOTICE.get(str(send.message.get("method"))):
             current = self._fingerprint(topic)
             self._saver.note(("told", topic), lambda snapshot: snapshot.note_notice(topic, current))
 
@@ -320,7 +320,7 @@ class SharedSession(HttpSession):
 
 def _is_change(send: Send) -> bool:
     method = send.message.get("method")
-    return method == _UPDATED or method in _TOPIC_OF
+    return method == _UPDATED or method in TOPIC_OF_NOTICE
 
 
 def _refused(message: Object, error: ProtocolError) -> Object:

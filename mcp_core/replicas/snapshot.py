@@ -6,13 +6,13 @@ from typing import Any
 import attrs
 from attrs.validators import deep_iterable, deep_mapping, instance_of, optional
 
-from ..changes.kinds import Kind
-from ..eras.choice import Peer
-from ..log_levels import LEVELS
 from ..principal import Principal
+from ..protocol.eras import Peer
+from ..protocol.lists import Kind
+from ..protocol.log_levels import LEVELS
 from ..revisions import Revision
-from ..server import ServerSession
-from ..storage import StoreUnavailable, read_document, write_document
+from ..server.session import ServerSession
+from ..server.storage import StoreUnavailable, read_document, write_document
 from ..wire.codec import Object
 
 _FORMAT = 1

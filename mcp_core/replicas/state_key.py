@@ -3,11 +3,11 @@
 from typing import Any
 
 from ..actions import Load, Violation
-from ..agenda import Timer
-from ..calls.sealing import Sealer
 from ..errors import ProtocolError
-from ..hub import Hub
-from ..storage import StoreUnavailable, read_document, write_document
+from ..machine.agenda import Timer
+from ..server.hub import Hub
+from ..server.request_state import Sealer
+from ..server.storage import StoreUnavailable, read_document, write_document
 
 _FORMAT = 1
 _NAME = "state-key"

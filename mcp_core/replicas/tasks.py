@@ -12,14 +12,15 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from ..actions import Load, Save
-from ..agenda import Timer
-from ..calls.server_call import ServerCall
 from ..errors import INTERNAL_ERROR, ProtocolError, RemoteError
-from ..storage import write_document
-from ..tasks.host import LiveTask, TaskHost
-from ..tasks.record import FAILED, Record
+from ..machine.agenda import Timer
+from ..protocol.tasks import FAILED
+from ..server.call import ServerCall
+from ..server.storage import write_document
+from ..server.task_record import Record
+from ..server.tasks import LiveTask, TaskHost
 from ..wire.codec import Object
-from .visitor import Visitor
+from .remote_tasks import RemoteTaskCall
 
 if TYPE_CHECKING:
     from .cluster import Cluster
@@ -32,7 +33,7 @@ _ORPHANED = "The worker that ran the task stopped, and its lease ran out"
 class DurableTasks:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.visitors: dict[str, dict[Visitor, None]] = {}
+        self.visitors: dict[str, dict[RemoteTaskCall, None]] = {}
         """The calls of `tasks/result` that wait here for a task that runs elsewhere, by its key."""
         self._hub = cluster.hub
         self._renewal = Timer(cluster.agenda, self._renew)
@@ -49,7 +50,7 @@ class DurableTasks:
 
     def serve(self, call: ServerCall, key: str) -> None:
         """A `tasks/*` call for an unfinished task that does not run here."""
-        Visitor(self, call, key).look()
+        RemoteTaskCall(self, call, key).look()
 
     def read(self, key: str, then: Callable[[bytes | ProtocolError | None], None]) -> None:
         """Load a task, and fail it first if its worker is gone."""

@@ -7,13 +7,13 @@ from ..actions import Action, Asked, Invoke, Load, Open, Publish, Save, Scan, Sw
 from ..bindings.channel import Channel
 from ..bindings.pipe_client import ClientBinding, PipeClient
 from ..bindings.pipe_server import PipeServer
-from ..calls.call import Call
-from ..calls.questions import Answer, Question
-from ..calls.rounds import InputRequired
-from ..calls.server_call import ServerCall
-from ..client import ClientSession
+from ..client.call import Call
+from ..client.questions import Answer, Question
+from ..client.session import ClientSession
 from ..errors import ProtocolError, ToolError
-from ..hub import Hub
+from ..server.call import ServerCall
+from ..server.hub import Hub
+from ..server.rounds import InputRequired
 from ..wire.codec import Object
 from .clock import Clock, earliest
 from .network import Network

@@ -3,8 +3,8 @@
 from collections import deque
 
 from ..actions import Load, Publish, Save, StoreRequest, Swap
-from ..hub import Hub
 from ..replicas.cluster import Cluster
+from ..server.hub import Hub
 from .clock import Clock
 
 

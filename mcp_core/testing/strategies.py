@@ -4,14 +4,13 @@ import functools
 import json
 from typing import Any
 
-from ..calls.dispatch import METHODS
-from ..changes.kinds import NOTICES
-from ..eras import inputs
-from ..eras.meta import CLIENT_CAPABILITIES, LOG_LEVEL, RELATED_TASK, SUBSCRIPTION, VERSION
 from ..errors import needs_extra
+from ..protocol import inputs
+from ..protocol.lists import NOTICES
+from ..protocol.meta import CLIENT_CAPABILITIES, LOG_LEVEL, RELATED_TASK, SUBSCRIPTION, VERSION
+from ..protocol.tasks import STATUS_NOTICE, TRANSITIONS
 from ..revisions import REVISIONS
-from ..tasks.dialects import STATUS_NOTICE
-from ..tasks.record import TRANSITIONS
+from ..server.dispatch import METHODS
 
 try:
     from hypothesis import strategies as st

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
-from ..client import ClientSession
-from ..hub import Hub
-from ..server import ServerSession
+from ..client.session import ClientSession
+from ..server.hub import Hub
+from ..server.session import ServerSession
 
 _TIMELESS = ("set_extension", "set_method")
 

@@ -4,12 +4,12 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ..calls.sealing import Sealer
-from ..client import ClientSession
+from ..client.session import ClientSession
 from ..entropy import Entropy
-from ..hub import Hub
-from ..link import Link
-from ..server import ServerSession
+from ..machine.link import Link
+from ..server.hub import Hub
+from ..server.request_state import Sealer
+from ..server.session import ServerSession
 from ..wire.codec import DecodeError, Object, decode, member
 from .inputs import INPUTS, SETTINGS
 from .tap import Tap, TappedLink

@@ -5,11 +5,11 @@ from collections import Counter
 from typing import Any, get_args
 
 from ..actions import Asked, Invoke, StoreRequest
-from ..calls.call import Call
-from ..calls.questions import Question
-from ..calls.requests import Request
-from ..calls.server_call import ServerCall
-from ..server import ServerSession
+from ..client.call import Call
+from ..client.questions import Question
+from ..machine.requests import Request
+from ..server.call import ServerCall
+from ..server.session import ServerSession
 
 _KINDS: dict[type, str] = {
     ServerCall: "call",

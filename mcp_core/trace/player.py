@@ -6,14 +6,14 @@ from typing import Any
 import attrs
 
 from ..actions import Action, StoreRequest
-from ..agenda import Agenda
-from ..calls.requests import Request
-from ..calls.sealing import Sealer
-from ..calls.server_call import ServerCall
-from ..client import ClientSession
+from ..client.session import ClientSession
 from ..entropy import Entropy
-from ..hub import Hub
-from ..server import ServerSession
+from ..machine.agenda import Agenda
+from ..machine.requests import Request
+from ..server.call import ServerCall
+from ..server.hub import Hub
+from ..server.request_state import Sealer
+from ..server.session import ServerSession
 from ..wire.codec import Object
 from .inputs import INPUTS, SETTINGS
 from .names import NAMED, Names

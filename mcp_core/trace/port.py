@@ -3,8 +3,8 @@
 from typing import Any
 
 from ..actions import Send
-from ..agenda import Agenda
-from ..link import Link
+from ..machine.agenda import Agenda
+from ..machine.link import Link
 
 NEVER = float("-inf")
 """JSON cannot hold it, so it is looked at as None."""

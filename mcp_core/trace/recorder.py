@@ -5,10 +5,10 @@ import itertools
 import threading
 from typing import Any
 
-from ..agenda import Agenda
-from ..client import ClientSession
+from ..client.session import ClientSession
 from ..errors import Misuse
-from ..hub import Hub
+from ..machine.agenda import Agenda
+from ..server.hub import Hub
 from ..wire.codec import Object, encode
 from .lines import HEADER
 from .machines import RecordedClient, RecordedHub

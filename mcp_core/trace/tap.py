@@ -9,9 +9,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ..actions import Action
-from ..agenda import Agenda
 from ..errors import McpError, Misuse
-from ..link import Link
+from ..machine.agenda import Agenda
+from ..machine.link import Link
 from ..wire.codec import Object
 from .masks import Masks
 from .names import Names
@@ -23,7 +23,7 @@ _T = TypeVar("_T")
 
 class Tap:
     def __init__(self, agenda: Agenda, masks: Masks, keep: Callable[[Object], None]) -> None:
-        if agenda.claim is not None:
+        if agenda.wrap_timer is not None:
             raise Misuse("this agenda already has a recorded machine")
         self.agenda = agenda
         self.masks = masks
@@ -36,7 +36,7 @@ class Tap:
         """How often this input has used its link."""
         self._caller: tuple[Object, int] | None = None
         self._routes = 0
-        self._emit, agenda.emit, agenda.claim = agenda.emit, self._note, self._claim
+        self._emit, agenda.emit, agenda.wrap_timer = agenda.emit, self._note, self._claim
 
     @property
     def outside(self) -> bool:

@@ -8,10 +8,10 @@ from typing import Any
 import attrs
 
 from .. import errors
-from ..calls.rounds import InputRequired
-from ..changes.entry import Entry
 from ..limits import Limits
 from ..principal import Principal
+from ..server.entry import Entry
+from ..server.rounds import InputRequired
 from ..wire.codec import Object, decode, encode
 from ..wire.envelope import Malformed
 from .names import NAMED, Names

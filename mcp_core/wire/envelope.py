@@ -14,7 +14,7 @@ Kind: TypeAlias = Literal["request", "notification", "response", "unknown", "for
 
 
 @define
-class Ask:
+class IncomingRequest:
     """A request, or with no id a notification."""
 
     id: Id | None
@@ -23,7 +23,7 @@ class Ask:
 
 
 @define
-class Reply:
+class IncomingResponse:
     id: Id | None
     outcome: Object | CallError
 
@@ -44,7 +44,7 @@ def as_id(value: Any) -> Id | None:
     return value if type(value) is int or type(value) is str else None
 
 
-def parse(message: Any) -> Ask | Reply | Malformed:
+def parse(message: Any) -> IncomingRequest | IncomingResponse | Malformed:
     if type(message) is not dict:
         if isinstance(message, Malformed):
             return message
@@ -63,10 +63,10 @@ def parse(message: Any) -> Ask | Reply | Malformed:
             kind: Kind = "notification" if id is None else "request"
             return _malformed(kind, message, "params must be an object", INVALID_PARAMS)
         params = {}
-    return Ask(id, method, params)
+    return IncomingRequest(id, method, params)
 
 
-def _parse_other(message: Object, id: Id | None) -> Reply | Malformed:
+def _parse_other(message: Object, id: Id | None) -> IncomingResponse | Malformed:
     result, error = message.get("result"), message.get("error")
     if message.get("method") is not None:
         if "jsonrpc" not in message:
@@ -76,9 +76,9 @@ def _parse_other(message: Object, id: Id | None) -> Reply | Malformed:
     if type(echoed := message.get("id")) is float and echoed.is_integer():
         id = int(echoed)
     if type(error) is dict:
-        return Reply(id, remote_error(error))
+        return IncomingResponse(id, remote_error(error))
     if error is None and type(result) is dict:
-        return Reply(id, result)
+        return IncomingResponse(id, result)
     if "jsonrpc" not in message:
         return _malformed("foreign", message, "this is not a JSON-RPC message")
     if error is not None:

@@ -10,7 +10,7 @@ from ..errors import INVALID_REQUEST, PARSE_ERROR
 from ..limits import Limits
 from ..text import excerpt
 from .codec import DecodeError, decode
-from .envelope import Id, Kind, Malformed, Reply, as_id, parse
+from .envelope import Id, IncomingResponse, Kind, Malformed, as_id, parse
 
 EDGE = 4096
 """How much of each end of a bad frame is searched for its id."""
@@ -51,7 +51,7 @@ def read_output(line: Frame, limits: Limits) -> Any:
     if type(message) is Malformed and message.id is None and isinstance(line, bytes):
         for opening in islice(_OPENING.finditer(line, 1), _OPENINGS):
             reply = parse(read(line[opening.start() :], limits))
-            if type(reply) is Reply:
+            if type(reply) is IncomingResponse:
                 return Malformed("glued", reply.id, message.code, message.reason, message.evidence)
     return message
 

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.stores.programs import Redis, replica, round_robin
+from tests.adapters.stores.programs import Redis, replica, round_robin
 
 from . import run as suite
 

@@ -1,24 +1,25 @@
-"""The state diagrams of docs/embedding.md. `python -m tests.docs.diagrams` draws them again."""
+"""The state diagrams of docs/states.md. `python -m tests.docs.diagrams` draws them again."""
 
 import re
 
-from mcp_core.calls.server_call import PHASES
-from mcp_core.lifecycle import STATES
-from mcp_core.tasks.record import TRANSITIONS
+from tests.machines.tables import TABLES
 
 from .pages import ROOT
 
-PAGE = ROOT / "docs" / "embedding.md"
-TABLES = {"STATES": STATES, "PHASES": PHASES, "TRANSITIONS": TRANSITIONS}
-BLOCK = re.compile(r"^```mermaid\n%% Generated from (\w+)\n.*?^```$", re.MULTILINE | re.DOTALL)
+PAGE = ROOT / "docs" / "states.md"
+BLOCK = re.compile(r"^```mermaid\n%% Generated from (\S+)\n.*?^```$", re.MULTILINE | re.DOTALL)
 
 
 def draw(name):
     """The first state of a table is where it starts."""
-    table = TABLES[name]
+    table = TABLES[name][-1]
     lines = [f"[*] --> {_word(next(iter(table)))}"]
-    for state, following in table.items():
-        lines += [f"{_word(state)} --> {word}" for word in [*map(_word, following)] or ["[*]"]]
+    for state, moves in table.items():
+        for following in dict.fromkeys(moves.values()):
+            events = ", ".join(event for event in moves if moves[event] == following)
+            lines.append(f"{_word(state)} --> {_word(following)}: {events}")
+        if not moves:
+            lines.append(f"{_word(state)} --> [*]")
     return "\n    ".join([f"```mermaid\n%% Generated from {name}\nstateDiagram-v2", *lines]) + "\n```"
 
 

@@ -7,8 +7,8 @@ import mcp_core
 import mcp_core.http
 import mcp_core.testing
 from mcp_core.testing import strategies
+from tests.adapters.cli.test_http import served
 
-from ..cli.test_http import served
 from . import diagrams
 from .pages import ROOT
 from .test_docs import EXAMPLES, python
@@ -16,7 +16,7 @@ from .test_docs import EXAMPLES, python
 
 def test_the_diagrams_are_those_of_the_live_tables():
     page = diagrams.PAGE.read_text(encoding="utf-8")
-    assert diagrams.BLOCK.findall(page) == list(diagrams.TABLES)
+    assert sorted(diagrams.BLOCK.findall(page)) == sorted(diagrams.TABLES)
     assert page == diagrams.redrawn(), "run: python -m tests.docs.diagrams"
 
 

@@ -1,7 +1,7 @@
 """The end of a run: what must hold once the network is sound again, and once both sides have closed."""
 
 from mcp_core import Hub
-from mcp_core.changes.kinds import KINDS
+from mcp_core.protocol.lists import KINDS
 from mcp_core.testing import Pair
 
 from . import census

@@ -29,7 +29,7 @@ from mcp_core import (
     Violation,
     Withdrawn,
 )
-from mcp_core.changes.kinds import KINDS
+from mcp_core.protocol.lists import KINDS
 
 from .tap import TERMINAL
 

@@ -3,10 +3,10 @@
 import json
 import re
 
-from mcp_core.agenda import Agenda
 from mcp_core.bindings.http_client.pool import Pool
 from mcp_core.bindings.http_client.websocket import WebSocketClient
 from mcp_core.http import HttpClient, HttpConnection, HttpServer
+from mcp_core.machine.agenda import Agenda
 from tests.wire_check import Conversation
 
 from .tap import TERMINAL

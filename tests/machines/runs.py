@@ -3,7 +3,7 @@
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
 
-from mcp_core.changes.kinds import KINDS
+from mcp_core.protocol.lists import KINDS
 from mcp_core.testing import strategies as peer
 
 from . import ending, story

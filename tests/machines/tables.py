@@ -3,17 +3,23 @@
 import contextlib
 from unittest import mock
 
-from mcp_core.calls.server_call import PHASES, ServerCall
-from mcp_core.lifecycle import STATES, Lifecycle
-from mcp_core.tasks.record import TRANSITIONS, Record
+from mcp_core.client.lifecycle import STATES, Lifecycle
+from mcp_core.protocol.tasks import TRANSITIONS
+from mcp_core.server.call import PHASES, ServerCall
+from mcp_core.server.task_record import Record
 
-TABLES = ((ServerCall, "phase", PHASES), (Lifecycle, "state", STATES), (Record, "status", TRANSITIONS))
+TABLES = {
+    "client/lifecycle.py": (Lifecycle, "state", STATES),
+    "server/call.py": (ServerCall, "phase", PHASES),
+    "protocol/tasks.py": (Record, "status", TRANSITIONS),
+}
+"""By the file of each table: the class that follows it, the field that holds the state, and the table."""
 
 
 def _guard(field, table, taken):
     def set_attribute(self, name, value):
         if name == field and (old := getattr(self, name, value)) != value:
-            assert value in table[old], f"{type(self).__name__} went from {old} to {value}"
+            assert value in table[old].values(), f"{type(self).__name__} went from {old} to {value}"
             taken.add((old, value))
         object.__setattr__(self, name, value)
 
@@ -25,6 +31,6 @@ def enforced():
     """Gives the set of transitions that were taken."""
     taken = set()
     with contextlib.ExitStack() as stack:
-        for kind, field, table in TABLES:
+        for kind, field, table in TABLES.values():
             stack.enter_context(mock.patch.object(kind, "__setattr__", _guard(field, table, taken)))
         yield taken

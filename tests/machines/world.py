@@ -18,7 +18,7 @@ from mcp_core import (
     ProtocolError,
     ToolError,
 )
-from mcp_core.changes.kinds import KINDS
+from mcp_core.protocol.lists import KINDS
 from mcp_core.testing import Pair
 
 from .ledger import HANDLER_ERROR, Account, Ledger, Work

@@ -35,8 +35,8 @@ from mcp_core import (
 )
 from mcp_core.bindings.pipe_client import ClientBinding
 from mcp_core.errors import INTERNAL_ERROR, INVALID_PARAMS, check_type
-from mcp_core.extensions import offered
 from mcp_core.limits import DEFAULT_LIMITS
+from mcp_core.protocol.extensions import offered
 from mcp_core.text import excerpt, printable
 from mcp_core.version import VERSION
 from mcp_core.wire.codec import Object

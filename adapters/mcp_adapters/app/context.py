@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec,
 from attrs import define
 
 from mcp_core import Misuse, Principal, ProtocolError, models
-from mcp_core.eras.inputs import ELICIT, ROOTS, SAMPLE, answer_problem, supports
-from mcp_core.eras.shapes import text_block
 from mcp_core.errors import INVALID_PARAMS
-from mcp_core.extensions import check_method, offered
-from mcp_core.log_levels import check_level, passes
-from mcp_core.schemas import Schema
+from mcp_core.protocol.extensions import check_method, offered
+from mcp_core.protocol.inputs import ELICIT, ROOTS, SAMPLE, answer_problem, supports
+from mcp_core.protocol.log_levels import check_level, passes
+from mcp_core.protocol.schemas import Schema
+from mcp_core.protocol.shapes import text_block
 from mcp_core.wire.codec import Object, member, snapshot
 
 from .job import Job, Suspended

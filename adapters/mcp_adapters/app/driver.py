@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from mcp_core import Action, Misuse, Wake
-from mcp_core.agenda import Agenda
+from mcp_core.machine.agenda import Agenda
 
 from .job import Step
-from .pool import Crew, Pool, log
+from .pool import Pool, ThreadGroup, log
 
 LAST_WORDS = 0.2
 """How long to go on reading from a server that has gone: it may have answered first."""
@@ -20,7 +20,7 @@ _INBOX = 1000
 class DriverBase:
     def __init__(self, agenda: Agenda, perform: Callable[[Action], None]) -> None:
         self.pool = Pool()
-        self.errands = Crew(self.pool)
+        self.errands = ThreadGroup(self.pool)
         self._agenda = agenda
         self._perform = perform
         self._inbox: deque[Step] = deque()
@@ -33,7 +33,7 @@ class DriverBase:
         while wait and len(self._inbox) > _INBOX and not self._stopped:
             time.sleep(0.001)
 
-    def offload(self, work: Callable[..., Step], *args: Any, crew: Crew | None = None) -> None:
+    def offload(self, work: Callable[..., Step], *args: Any, crew: ThreadGroup | None = None) -> None:
         """Perform an action that blocks. `work` runs in a thread, and returns the step that tells the core.
 
         For actions that must keep their order, pass a `Lane` as the `crew`.

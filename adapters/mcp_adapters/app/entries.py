@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from mcp_core import Entry, Limits, Misuse
-from mcp_core.hub import cache_hints
-from mcp_core.uri_template import UriTemplate
+from mcp_core.protocol.uri_template import UriTemplate
+from mcp_core.server.hub import cache_hints
 from mcp_core.wire.codec import Object
 
 from .handlers import Completer, Handler, PromptHandler, ResourceHandler, Suggestions, ToolHandler

@@ -67,7 +67,7 @@ class Pool:
         inbox.put(None)
 
 
-class Crew:
+class ThreadGroup:
     """Functions that run side by side in a pool, and can be waited for together."""
 
     def __init__(self, pool: Pool) -> None:
@@ -103,7 +103,7 @@ class Crew:
             self._changed.wait_for(lambda: set(self._members.values()) <= {own}, timeout)
 
 
-class Lane(Crew):
+class SerialThread(ThreadGroup):
     """Functions that run one at a time and in order. It holds a thread only while it has work."""
 
     def __init__(self, pool: Pool) -> None:

@@ -3,7 +3,7 @@
 import base64
 from typing import Any
 
-from mcp_core.eras.shapes import text_block
+from mcp_core.protocol.shapes import text_block
 from mcp_core.wire.codec import Object, encode
 
 from .typed import to_json

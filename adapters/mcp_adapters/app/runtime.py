@@ -27,8 +27,8 @@ from mcp_core import (
     Violation,
 )
 from mcp_core.actions import Ended, Received, Relayed, Relaying, Reported
-from mcp_core.agenda import Timer
 from mcp_core.errors import INTERNAL_ERROR
+from mcp_core.machine.agenda import Timer
 from mcp_core.text import printable
 from mcp_core.wire.codec import Object
 

@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, Unpack, overload
 
 from mcp_core import Entry, Hub, Limits, Misuse
-from mcp_core.calls.sealing import Sealer
 from mcp_core.errors import check_type
-from mcp_core.extensions import check_identifier, check_method
 from mcp_core.limits import DEFAULT_LIMITS
+from mcp_core.protocol.extensions import check_identifier, check_method
+from mcp_core.server.request_state import Sealer
 from mcp_core.wire.codec import Object, snapshot
 
 from ..stores import MemoryStore, Store, open_store

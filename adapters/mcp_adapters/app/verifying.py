@@ -8,7 +8,7 @@ from mcp_core import Limits, Verify
 
 from .driver import DriverBase
 from .job import Step
-from .pool import Crew
+from .pool import ThreadGroup
 from .typed import is_async
 
 
@@ -21,7 +21,7 @@ class Verifiers:
         self._driver = driver
         self._limits = limits
         self._await_it = await_it
-        self._threads = Crew(driver.pool)
+        self._threads = ThreadGroup(driver.pool)
 
     def start(self, action: Verify) -> None:
         if is_async(action.verifier):

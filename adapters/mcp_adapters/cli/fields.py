@@ -4,7 +4,7 @@ import contextlib
 import math
 from typing import Any
 
-from mcp_core.schemas import Schema
+from mcp_core.protocol.schemas import Schema
 from mcp_core.wire.codec import Object, member
 
 from .output import one_line

@@ -14,7 +14,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeAlias
 
-from mcp_core.changes.kinds import RESOURCES
+from mcp_core.protocol.lists import RESOURCES
 
 from ..app.runtime import RuntimeBase
 from ..app.server import Backend, Server

@@ -16,7 +16,7 @@ import click
 from mcp_core import ConnectionLost, Limits, Misuse, RemoteError
 from mcp_core.bindings.urls import Url
 from mcp_core.limits import DEFAULT_LIMITS
-from mcp_core.log_levels import LEVELS
+from mcp_core.protocol.log_levels import LEVELS
 from mcp_core.revisions import REVISIONS
 
 from ..aio.client import Client

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable
 
 import anyio
 
-from mcp_core.doctor.host import INSTRUCTIONS, PAGE_SIZE, Clinic
+from mcp_core.doctor.host import INSTRUCTIONS, PAGE_SIZE, HostCheckServer
 from mcp_core.wire.codec import Object
 
 from ..aio.loop import Loop, Tasks
@@ -32,7 +32,7 @@ class HostDoctor(Server):
             page_size=PAGE_SIZE,
             lifespan=self._keep_file,
         )
-        self._clinic: Clinic | None = None
+        self._clinic: HostCheckServer | None = None
         self._path = path
         self._render = render
         self._written: str | None = None
@@ -42,7 +42,7 @@ class HostDoctor(Server):
 
     def _attach(self, runtime: Runtime) -> None:
         def start(now: float) -> None:
-            self._clinic = Clinic(runtime.hub, now=now)
+            self._clinic = HostCheckServer(runtime.hub, now=now)
 
         runtime.submit(start)
 

@@ -9,9 +9,9 @@ from typing import Any
 import attrs
 
 from mcp_core import Limits, Misuse
-from mcp_core.agenda import Agenda
 from mcp_core.gateway import BackendSpec
 from mcp_core.gateway.redaction import redact
+from mcp_core.machine.agenda import Agenda
 
 from ..processes import Command, native
 from .document import ConfigError, Number

@@ -3,10 +3,10 @@
 import attrs
 
 from mcp_core import Limits
-from mcp_core.agenda import Agenda
 from mcp_core.bindings.http_client.choice import binding_for_url
 from mcp_core.bindings.pipe_client import ClientBinding
 from mcp_core.gateway import BackendSpec
+from mcp_core.machine.agenda import Agenda
 
 from ..oauth.client import FileCredentials, OAuth
 

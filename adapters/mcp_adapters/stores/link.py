@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from mcp_core import Hub
 from mcp_core.actions import StoreRequest
 
-from ..app.pool import Lane
+from ..app.pool import SerialThread
 from .base import Outcome, Store, StoreError
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class StoreLink:
         self._store = store
         self._hub = hub
         self._driver = driver
-        self._lane = Lane(driver.pool)
+        self._lane = SerialThread(driver.pool)
         self._waiting: deque[StoreRequest] = deque()
         self._cluster: Cluster
         self._membership = threading.Lock()

@@ -16,7 +16,7 @@ from mcp_core import CallCancelled, ClientSession, Misuse, Progressed
 from ..app.client import ToolCallBase, log
 from ..app.events import Event
 from ..app.operations import Operation
-from ..app.pool import Lane
+from ..app.pool import SerialThread
 from ..app.typed import is_async
 from .driver import Driver
 from .waiting import SLICE, patiently
@@ -117,7 +117,7 @@ class ToolCall(ToolCallBase, Future["CallToolResult"]):
     def __init__(self, waiter: Waiter[CallToolResult]) -> None:
         Future.__init__(self)
         self._waiter = waiter
-        self._lane = Lane(waiter.driver.pool)
+        self._lane = SerialThread(waiter.driver.pool)
         self._reports: deque[Progressed] = deque(maxlen=1000)
         ToolCallBase.__init__(self, waiter.operation)
         waiter.run(self._take)

@@ -14,7 +14,7 @@ from ..app import operations
 from ..app.client import ClientBase
 from ..app.events import Event, EventBuffer, Readers
 from ..app.operations import Operation, as_method
-from ..app.pool import Crew
+from ..app.pool import ThreadGroup
 from . import connections
 from .calls import ToolCall, Waiter, call_plain, check_plain
 from .driver import Driver
@@ -90,7 +90,7 @@ class Client(ClientBase):
         with _connecting:
             self._check_unused()
             driver = Driver(self._session.agenda, self._perform)
-            self._connections, self._callers = Crew(driver.pool), Crew(driver.pool)
+            self._connections, self._callers = ThreadGroup(driver.pool), ThreadGroup(driver.pool)
             self._closer = threading.Thread(
                 target=self._wind_down, args=(driver,), name="mcp-sansio closer", daemon=True
             )

@@ -16,7 +16,7 @@ from mcp_core import Channel, Limits, PipeServer
 from mcp_core.bindings.pipe_client import PipeChannel
 
 from ..app.driver import LAST_WORDS
-from ..app.pool import Crew
+from ..app.pool import ThreadGroup
 from ..app.server import Server
 from ..processes import Child, Command
 from .driver import Driver
@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 
 
-def start(crew: Crew, driver: Driver, channel: Channel, limits: Limits, tls: SSLContext | None) -> None:
+def start(
+    crew: ThreadGroup, driver: Driver, channel: Channel, limits: Limits, tls: SSLContext | None
+) -> None:
     try:
         crew.spawn(_connect, driver, channel, limits, tls)
     except RuntimeError as error:  # The system has no more threads to give.
@@ -109,7 +111,7 @@ def _in_process(driver: Driver, channel: Channel, server: Server) -> None:
     with contextlib.ExitStack() as stack:
         runtime = _while_wanted(driver, channel, stack, lambda: serving(server))
         ours, theirs = socket.socketpair()
-        other_end = Crew(driver.pool)
+        other_end = ThreadGroup(driver.pool)
         with ours:
             other_end.spawn(serve, runtime, theirs)
             Pump(driver, channel, SocketStream(ours)).run()
@@ -135,7 +137,7 @@ def _subprocess(driver: Driver, channel: PipeChannel, command: Command, grace: f
         while rest.receive():  # A process that is blocked on its output could not exit by itself.
             pass
 
-    child, watchers, helpers = Child(command), Crew(driver.pool), Crew(driver.pool)
+    child, watchers, helpers = Child(command), ThreadGroup(driver.pool), ThreadGroup(driver.pool)
     with child.stdin, child.stdout, child.stderr, contextlib.ExitStack() as stack:
         stack.callback(child.kill)
         stream, rest, errors = (

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from mcp_core import Action
-from mcp_core.agenda import Agenda
+from mcp_core.machine.agenda import Agenda
 
 from ..app.driver import DriverBase
 from ..app.job import Step

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..app.job import log
 from ..app.offer import needs_loop
-from ..app.pool import Crew, Pool
+from ..app.pool import Pool, ThreadGroup
 from ..app.server import Server
 from .waiting import patiently
 
@@ -16,7 +16,7 @@ class Lifespan:
         self._server = server
         self._error: BaseException | None = None
         self._entered, self._leave = threading.Event(), threading.Event()
-        self._holder = Crew(pool)
+        self._holder = ThreadGroup(pool)
         self._holder.spawn(self._hold)
 
     def entered(self) -> None:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from mcp_core.http import HttpConnection, HttpSettings
 
 from ..app.job import log
-from ..app.pool import Crew
+from ..app.pool import ThreadGroup
 from ..app.server import Server
 from ..sockets import describe, listen, peer_has_closed, tune
 from ..speed import request_reader
@@ -84,7 +84,7 @@ class Site:
         self._listener = listener
         self._reader = request_reader()
         self._http = runtime.driver.take(lambda now: runtime.server._new_http(runtime.hub, settings))
-        self._acceptor, self._connections = Crew(runtime.driver.pool), Crew(runtime.driver.pool)
+        self._acceptor, self._connections = ThreadGroup(runtime.driver.pool), ThreadGroup(runtime.driver.pool)
         self._closing = threading.Event()
 
     def __enter__(self) -> None:

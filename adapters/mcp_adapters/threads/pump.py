@@ -8,7 +8,7 @@ from collections.abc import Callable
 from mcp_core import Channel
 
 from ..app.driver import LAST_WORDS
-from ..app.pool import Crew
+from ..app.pool import ThreadGroup
 from .driver import Driver
 from .streams import Stream
 
@@ -29,7 +29,7 @@ class Pump:
 
     def run(self) -> None:
         """Return when the channel has finished or the stream has failed. Then call `connection_lost`."""
-        channel, reader = self._channel, Crew(self._driver.pool)
+        channel, reader = self._channel, ThreadGroup(self._driver.pool)
         channel.tag = self
         try:
             self._driver.take(lambda now: channel.connection_made(now=now))

@@ -17,7 +17,7 @@ from mcp_core.wire.codec import Object
 from ..app.context import BlockingContext
 from ..app.job import Job, Outcome, unsendable
 from ..app.offer import needs_loop
-from ..app.pool import Crew
+from ..app.pool import ThreadGroup
 from ..app.runtime import RuntimeBase
 from ..app.server import Server
 from .driver import Driver
@@ -74,8 +74,8 @@ class ThreadRuntime(RuntimeBase):
         hub = server._new_hub()
         self.driver = Driver(hub.agenda, self._perform)
         super().__init__(server, hub, self.driver)
-        self._handlers, self._notices = Crew(self.driver.pool), Crew(self.driver.pool)
-        self._outgoing = Crew(self.driver.pool)
+        self._handlers, self._notices = ThreadGroup(self.driver.pool), ThreadGroup(self.driver.pool)
+        self._outgoing = ThreadGroup(self.driver.pool)
         self._runner = self._run if self._spans is None else self._spans.around(self._run)
         self._busy: set[ServerCall] = set()
         self._abandoned: set[ServerCall] = set()

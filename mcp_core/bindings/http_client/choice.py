@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from ...agenda import Agenda
 from ...limits import DEFAULT_LIMITS, Limits
+from ...machine.agenda import Agenda
 from ..pipe_client import ClientBinding
 from ..urls import Url
 from .addresses import find_route

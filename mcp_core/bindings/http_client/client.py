@@ -6,24 +6,24 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from ...actions import Send, Violation
-from ...agenda import Agenda, Timer
-from ...calls.requests import Request
-from ...changes.kinds import KINDS
-from ...eras.meta import VERSION
-from ...eras.routing_headers import derive, mirrors
 from ...errors import CallError, Misuse
+from ...machine.agenda import Agenda, Timer
+from ...machine.requests import Request
+from ...protocol.lists import KINDS
+from ...protocol.meta import VERSION
+from ...protocol.routing_headers import derive, mirrors
 from ...wire.codec import member
 from ...wire.sse import Event
 from ..headers import JSON, PROTOCOL_VERSION, SESSION_ID, SSE, Headers
 from ..pipe_client import ClientBinding
 from ..urls import Url
 from .fetch import Ending, HttpRequest, HttpResponse, Lane, Transfer, Transport
+from .get_streams import LegacyStream, SessionStream
 from .post import INITIALIZED, RESENT, Post
 from .request_headers import is_header_value, own_headers
-from .standing import LegacyStream, SessionStream
 
 if TYPE_CHECKING:
-    from ...client import ClientSession
+    from ...client.session import ClientSession
     from ...oauth.client import Authorizer
 
 _OPENERS = ("server/discover", "initialize")
@@ -240,7 +240,7 @@ class HttpClient(ClientBinding):
     def _launch(self, post: Post) -> None:
         if post.method in _BARRIERS:
             self._barrier = post
-            self._barrier_timer.start(self.session.limits.probe_timeout)
+            self._barrier_timer.start(self.session.limits.ack_timeout)
         post.start()
 
     def _common_headers(self) -> Headers:

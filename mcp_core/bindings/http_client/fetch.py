@@ -8,9 +8,9 @@ from typing import Literal, TypeAlias
 from attrs import define, field
 
 from ...actions import Open
-from ...agenda import Agenda
 from ...errors import BadResponse, CallError, ConnectionLost, HttpError, Misuse
 from ...limits import Limits
+from ...machine.agenda import Agenda
 from ...wire.frames import EDGE
 from ...wire.sse import Event, EventReader
 from ..channel import Channel

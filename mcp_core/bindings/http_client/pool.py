@@ -8,8 +8,8 @@ from collections.abc import Mapping
 import h11
 
 from ...actions import Open
-from ...agenda import Agenda, Timer
 from ...limits import Limits
+from ...machine.agenda import Agenda, Timer
 from ..channel import Channel
 from ..headers import from_bytes
 from .addresses import Route, find_route

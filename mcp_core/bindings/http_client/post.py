@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ...actions import Send, Violation
-from ...agenda import Timer
-from ...calls.requests import Request
 from ...errors import BadResponse, CallError, ConnectionLost, HttpError
+from ...machine.agenda import Timer
+from ...machine.requests import Request
 from ...text import excerpt
 from ...wire.codec import member
 from ...wire.frames import read

@@ -2,10 +2,10 @@
 
 import re
 
-from ...eras.detection import MODERN_ERRORS, tells_of_era
+from ...client.detection import MODERN_ERRORS, tells_of_era
 from ...errors import INVALID_REQUEST, METHOD_NOT_FOUND, UNSUPPORTED_VERSION, CallError, RemoteError
 from ...limits import Limits
-from ...wire.envelope import Id, Reply, parse
+from ...wire.envelope import Id, IncomingResponse, parse
 from ...wire.frames import read
 from .fetch import HttpResponse
 
@@ -31,7 +31,7 @@ def means_session_lost(response: HttpResponse) -> bool:
 def error_in(response: HttpResponse, id: Id | None, limits: Limits) -> CallError:
     """The server's own JSON-RPC error, where the status and the body show that it is one."""
     reply = parse(read(response.body, limits)) if tells_of_era(response.status) else None
-    if not isinstance(reply, Reply) or not isinstance(reply.outcome, RemoteError) or id is None:
+    if not isinstance(reply, IncomingResponse) or not isinstance(reply.outcome, RemoteError) or id is None:
         return response.as_error()
     return reply.outcome if reply.id == id or is_modern(reply.outcome) else response.as_error()
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import h11
 
-from ...agenda import Agenda, Timer
 from ...errors import CallError
+from ...machine.agenda import Agenda, Timer
 from ..headers import Headers, from_bytes, gather
 from ..pipe_client import PipeChannel, PipeClient
 from ..urls import Url

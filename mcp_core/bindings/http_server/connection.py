@@ -7,7 +7,7 @@ from collections.abc import Callable
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 
-from ...agenda import Timer
+from ...machine.agenda import Timer
 from ..channel import Channel
 from ..headers import Headers
 from .exchange import SLICE, Exchange
@@ -47,7 +47,7 @@ class HttpConnection(Channel):
 
     @property
     def wants_data(self) -> bool:
-        if self._exchange is not None and self._exchange.held:
+        if self._exchange is not None and self._exchange.authenticating:
             return False
         return self._upgraded.wants_data if self._upgraded else len(self._early) <= self._limits.head_bytes
 
@@ -126,12 +126,12 @@ class HttpConnection(Channel):
         try:
             if data:
                 reader.feed(data)
-            if self._exchange is not None and self._exchange.held:
+            if self._exchange is not None and self._exchange.authenticating:
                 return
             while (event := reader.next()) is not None:
                 if isinstance(event, Head):
                     self._open(event)
-                    if self._exchange is not None and self._exchange.held:
+                    if self._exchange is not None and self._exchange.authenticating:
                         self._exchange.on_released = self._read_on
                         return
                 elif self._exchange is None:

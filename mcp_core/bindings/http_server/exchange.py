@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ...actions import Send
-from ...agenda import Timer
 from ...errors import ProtocolError
+from ...machine.agenda import Timer
 from ...principal import Principal
-from ...storage import is_outage
+from ...server.storage import is_outage
 from ...wire.codec import encode
 from ...wire.envelope import Id
 from ...wire.sse import HEARTBEAT
@@ -39,7 +39,7 @@ class Exchange(Channel):
     status: int | None = None
     streaming = False
     principal: Principal | None = None
-    held = False
+    authenticating = False
     """Its token is being checked."""
     on_released: Callable[[], None] | None = None
     on_lost: Callable[[], None] | None = None
@@ -67,7 +67,7 @@ class Exchange(Channel):
 
     @property
     def wants_data(self) -> bool:
-        return not self.held
+        return not self.authenticating
 
     def receive_data(self, data: bytes, *, now: float) -> None:
         if self._body is None:
@@ -83,7 +83,7 @@ class Exchange(Channel):
 
     def receive_eof(self, *, now: float) -> None:
         self.agenda.now = now
-        if self.held:
+        if self.authenticating:
             self.on_released = lambda: self.receive_eof(now=self.agenda.now)
         elif self._body is not None:
             body = b"".join(self._body)
@@ -148,7 +148,7 @@ class Exchange(Channel):
         if status != 204:
             self.response_headers["content-length"] = str(len(body))
         self.finish()
-        if self.held:
+        if self.authenticating:
             self._release()
 
     def refuse(self, error: ProtocolError, id: Id | None = None) -> None:
@@ -216,7 +216,7 @@ class Exchange(Channel):
             self._heartbeat.start(self._limits.heartbeat)
 
     def _release(self) -> None:
-        on_released, self.on_released, self.held = self.on_released, None, False
+        on_released, self.on_released, self.authenticating = self.on_released, None, False
         if on_released is not None:
             on_released()
 

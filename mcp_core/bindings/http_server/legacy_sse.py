@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from ...actions import Send
-from ...link import Link
+from ...machine.link import Link
 from ...principal import Principal
-from ...server import ServerSession
-from ...wire.envelope import Ask, Reply, parse
+from ...server.session import ServerSession
+from ...wire.envelope import IncomingRequest, IncomingResponse, parse
 from ...wire.sse import write_event
 from .exchange import Exchange
 from .refusals import busy
@@ -64,4 +64,4 @@ class LegacySession(Link):
 
 def _needs_no_response(message: Any) -> bool:
     parsed = parse(message) if type(message) is dict else None
-    return isinstance(parsed, Reply) or (isinstance(parsed, Ask) and parsed.id is None)
+    return isinstance(parsed, IncomingResponse) or (isinstance(parsed, IncomingRequest) and parsed.id is None)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import OrderedDict
 from typing import TYPE_CHECKING
 
-from ...agenda import Agenda, Timer
 from ...limits import Limits
+from ...machine.agenda import Agenda, Timer
 
 if TYPE_CHECKING:
     from .streams import Stream

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import parse_qs
 
 from ...actions import Violation
-from ...agenda import Machine
-from ...eras.choice import unsupported
 from ...errors import INTERNAL_ERROR, Misuse, ProtocolError, check_type
-from ...hub import Hub
+from ...machine.agenda import Machine
 from ...principal import Principal
-from ...server import ServerSession
-from ...wire.envelope import Ask, Malformed, parse
+from ...protocol.eras import unsupported
+from ...server.hub import Hub
+from ...server.session import ServerSession
+from ...wire.envelope import IncomingRequest, Malformed, parse
 from ...wire.frames import read
 from ..channel import Channel
 from ..headers import JSON, PROTOCOL_VERSION, SESSION_ID, gather, media_type
 from ..pipe_server import PipeServer
+from .delayed_status import DelayedStatuses
 from .exchange import Exchange
 from .guard import check_head, cors_headers
-from .holds import Holds
 from .legacy_sse import LegacySession
 from .pages import Page
 from .refusals import Refusal, busy, no_such_session, too_large
@@ -29,7 +29,7 @@ from .settings import ENDPOINT, LEGACY_MESSAGES, LEGACY_STREAM, HttpSettings
 from .stateless import Stateless, is_stateless
 
 if TYPE_CHECKING:
-    from ...oauth.server.door import Door
+    from ...oauth.server.bearer import BearerAuth
     from ...replicas.roaming import Roaming
 
 _S = TypeVar("_S", HttpSession, LegacySession)
@@ -49,7 +49,7 @@ class HttpServer(Machine):
         self.connections: dict[Channel, None] = {}
         """Those that the core parses itself."""
         self.replay = Replay(hub.agenda, hub.limits)
-        self.holds = Holds(hub.agenda, hub.limits.status_hold)
+        self.holds = DelayedStatuses(hub.agenda, hub.limits.status_hold)
         self.uploading = 0
         self.draining = False
         self._stateless = Stateless(hub)
@@ -63,11 +63,11 @@ class HttpServer(Machine):
             from ...replicas import roaming
 
             self._roaming = roaming.Roaming(self, hub.cluster)
-        self._door: Door | None = None
+        self._door: BearerAuth | None = None
         if self.settings.protection is not None:
-            from ...oauth.server import door
+            from ...oauth.server import bearer as door
 
-            self._door = door.Door(self, self.settings.protection)
+            self._door = door.BearerAuth(self, self.settings.protection)
 
     def open(
         self,
@@ -110,7 +110,7 @@ class HttpServer(Machine):
 
         Wait until the exchange `wants_data`.
         """
-        if exchange.held:
+        if exchange.authenticating:
             raise Misuse("the exchange's token is still being checked")
         if exchange.finished:
             return None
@@ -181,15 +181,15 @@ class HttpServer(Machine):
             if path == ENDPOINT and not exchange.accept.json and not exchange.accept.sse:
                 raise Refusal(406, f"The Accept header must allow {JSON} or text/event-stream")
 
-    def _parse(self, exchange: Exchange, message: Any) -> Ask | None:
+    def _parse(self, exchange: Exchange, message: Any) -> IncomingRequest | None:
         """The request or notification in a body. One that is malformed is refused here."""
         parsed = None if type(message) is list else parse(message)
         if isinstance(parsed, Malformed) and parsed.kind != "response":
             self.agenda.emit(Violation("malformed-message", parsed.reason, parsed.evidence))
             exchange.refuse(ProtocolError(parsed.code, parsed.reason), parsed.id)
-        return parsed if isinstance(parsed, Ask) else None
+        return parsed if isinstance(parsed, IncomingRequest) else None
 
-    def _post(self, exchange: Exchange, message: Any, request: Ask | None, size: int) -> None:
+    def _post(self, exchange: Exchange, message: Any, request: IncomingRequest | None, size: int) -> None:
         if self._door is not None:
             self._door.check_calls(exchange, message)
         if exchange.path == LEGACY_MESSAGES:
@@ -235,7 +235,7 @@ class HttpServer(Machine):
             self._in_session(exchange, None, stream)
 
     def _in_session(
-        self, exchange: Exchange, request: Ask | None, then: Callable[[HttpSession], None]
+        self, exchange: Exchange, request: IncomingRequest | None, then: Callable[[HttpSession], None]
     ) -> None:
         version, known = exchange.headers.get(PROTOCOL_VERSION), self.hub.revisions
         if exchange.method != "POST" and (self._no_sessions or is_stateless(self.hub, exchange, None)):

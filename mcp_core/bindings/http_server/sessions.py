@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from ...actions import Send
-from ...agenda import Timer
-from ...changes.kinds import KINDS, NOTICES
 from ...errors import Unsupported
-from ...link import Link
+from ...machine.agenda import Timer
+from ...machine.link import Link
 from ...principal import Principal
-from ...server import ServerSession
-from ...wire.envelope import Ask
+from ...protocol.lists import KINDS, NOTICES
+from ...server.session import ServerSession
+from ...wire.envelope import IncomingRequest
 from ...wire.sse import write_event
 from ..headers import SESSION_ID
 from .exchange import Exchange
@@ -103,14 +103,14 @@ class HttpSession(Link):
 
     # Exchanges.
 
-    def initialize(self, exchange: Exchange, message: Any, request: Ask, size: int) -> None:
+    def initialize(self, exchange: Exchange, message: Any, request: IncomingRequest, size: int) -> None:
         exchange.response_headers[SESSION_ID] = self.session.id
         self.post(exchange, message, request, size)
         if self.session.peer is None:
             del exchange.response_headers[SESSION_ID]
             self.session.close(now=self.agenda.now)
 
-    def post(self, exchange: Exchange, message: Any, request: Ask | None, size: int) -> None:
+    def post(self, exchange: Exchange, message: Any, request: IncomingRequest | None, size: int) -> None:
         stream = self._new_stream(owes_response=request is not None and request.id is not None)
         stream.attach(exchange)
         if self._unheeded and request is not None:
@@ -194,7 +194,7 @@ class HttpSession(Link):
                     return
             self._patience = self._patience or Timer(self.agenda, self._fail_stranded)
             if not self._patience.running:
-                self._patience.start(self._server.hub.limits.probe_timeout)
+                self._patience.start(self._server.hub.limits.question_stream_wait)
         if not send.droppable:
             self._miss(send)
 

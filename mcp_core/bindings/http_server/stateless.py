@@ -3,11 +3,6 @@
 from typing import Any
 
 from ...actions import Send
-from ...calls.server_call import ServerCall
-from ...changes.kinds import TOOLS
-from ...eras.choice import choose
-from ...eras.meta import VERSION
-from ...eras.routing_headers import verify
 from ...errors import (
     HEADER_MISMATCH,
     INVALID_PARAMS,
@@ -17,12 +12,17 @@ from ...errors import (
     UNSUPPORTED_VERSION,
     ProtocolError,
 )
-from ...hub import Hub
-from ...link import Link
-from ...server import ServerSession
-from ...storage import is_outage
+from ...machine.link import Link
+from ...protocol.eras import choose
+from ...protocol.lists import TOOLS
+from ...protocol.meta import VERSION
+from ...protocol.routing_headers import verify
+from ...server.call import ServerCall
+from ...server.hub import Hub
+from ...server.session import ServerSession
+from ...server.storage import is_outage
 from ...wire.codec import member
-from ...wire.envelope import Ask
+from ...wire.envelope import IncomingRequest
 from ...wire.sse import write_event
 from ..headers import PROTOCOL_VERSION, SESSION_ID
 from .exchange import Exchange
@@ -37,7 +37,7 @@ _STATUS = {
 }
 
 
-def is_stateless(hub: Hub, exchange: Exchange, request: Ask | None) -> bool:
+def is_stateless(hub: Hub, exchange: Exchange, request: IncomingRequest | None) -> bool:
     """A request belongs to this era if its body or its header says so."""
     claimed = member(request.params["_meta"], VERSION) if request and "_meta" in request.params else None
     if claimed is None and request is not None and request.method == "initialize":
@@ -60,7 +60,7 @@ class Stateless(Link):
         self._hub = hub
         self.session = ServerSession(hub, self, shared=True)
 
-    def post(self, exchange: Exchange, message: Any, request: Ask | None, size: int) -> None:
+    def post(self, exchange: Exchange, message: Any, request: IncomingRequest | None, size: int) -> None:
         if request is not None and request.id is not None:
             self._check(exchange, request)
         elif request is None:
@@ -100,7 +100,7 @@ class Stateless(Link):
     def close(self, session: object) -> None:
         pass
 
-    def _check(self, exchange: Exchange, request: Ask) -> None:
+    def _check(self, exchange: Exchange, request: IncomingRequest) -> None:
         meta, params = request.params.get("_meta"), request.params
         if type(meta) is not dict or type(meta.get(VERSION)) is not str:
             raise ProtocolError(INVALID_PARAMS, f"params._meta lacks the string {VERSION}")

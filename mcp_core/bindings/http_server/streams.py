@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...actions import Send
 from ...errors import INVALID_REQUEST, PARSE_ERROR, UNSUPPORTED_VERSION
-from ...storage import is_outage
+from ...server.storage import is_outage
 from ...wire.codec import member
 from ...wire.sse import HEARTBEAT, write_event, write_marker
 from .exchange import Exchange

@@ -3,13 +3,13 @@
 import functools
 from collections.abc import Callable, Iterator
 
-from ...agenda import Timer
-from ...calls.server_call import ServerCall
-from ...changes.announcer import Listener
-from ...changes.kinds import FILTER_KEYS, KINDS, TEMPLATES, TOPICS
-from ...hub import Hub
-from ...server import ServerSession
-from ...tasks.methods import METHODS as TASK_METHODS
+from ...machine.agenda import Timer
+from ...protocol.lists import FILTER_KEYS, KINDS, TEMPLATES, TOPICS
+from ...server.announcer import Listener
+from ...server.call import ServerCall
+from ...server.hub import Hub
+from ...server.session import ServerSession
+from ...server.task_methods import METHODS as TASK_METHODS
 from ...text import excerpt
 from ...wire.codec import member
 from ...wire.envelope import as_id

@@ -5,11 +5,11 @@ from typing import Literal, TypeAlias
 
 from attrs import define, field
 
-from ...changes.kinds import TOPICS
-from ...eras.choice import Peer
-from ...eras.inputs import supports
-from ...server import ServerSession
-from ...tasks.dialects import has_extension
+from ...protocol.eras import Peer
+from ...protocol.inputs import supports
+from ...protocol.lists import TOPICS
+from ...protocol.tasks import has_extension
+from ...server.session import ServerSession
 
 Row: TypeAlias = tuple[str, Literal["yes", "no", "unknown"], str]
 

@@ -20,7 +20,7 @@ from .signing import DpopKey
 from .site import Site, as_http
 
 if TYPE_CHECKING:
-    from ...client import ClientSession
+    from ...client.session import ClientSession
 
 _REST = 5
 """After a try at refreshing ahead of expiry, how long until the next."""

@@ -13,9 +13,9 @@ from ..issuers import is_secure, json_object, metadata_urls
 from .challenge import Challenge, split_scopes
 from .effects import Flow
 from .errors import NotOAuth
-from .keeping import read_home
 from .records import Bookmark, Terms
 from .site import Site
+from .storage_keys import read_home
 
 
 @attrs.frozen

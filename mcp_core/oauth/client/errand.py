@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ...actions import Authorize
-from ...agenda import Agenda, Timer
 from ...errors import AuthError
+from ...machine.agenda import Agenda, Timer
 from .effects import Flow
 
 

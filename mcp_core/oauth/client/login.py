@@ -14,7 +14,13 @@ from .challenge import Challenge, read_challenge, split_scopes
 from .discovery import discover, fetch, find_provider
 from .effects import Flow, Listen, Locked, Now, Random, Visit, Write
 from .errors import CredentialStoreError
-from .keeping import (
+from .records import Bookmark, Grant, PendingLogin
+from .registration import identify
+from .renewal import Obtained, UserNeeded, carry_on
+from .settings import OAuthSettings
+from .signing import base64url, digest
+from .site import Site
+from .storage_keys import (
     as_before,
     bookmark_key,
     grant_key,
@@ -24,12 +30,6 @@ from .keeping import (
     write_bookmark,
     write_grant,
 )
-from .records import Bookmark, Grant, PendingLogin
-from .registration import identify
-from .renewal import Obtained, UserNeeded, carry_on
-from .settings import OAuthSettings
-from .signing import base64url, digest
-from .site import Site
 from .tokens import post_form, request_grant
 
 _PING = b'{"jsonrpc":"2.0","id":0,"method":"ping"}'

@@ -7,11 +7,11 @@ from .challenge import Challenge, split_scopes
 from .discovery import Provider, discover, find_provider
 from .effects import Flow, Locked, Now, Write
 from .errors import Refused
-from .keeping import as_before, grant_key, read_bookmark, read_grant, write_bookmark, write_grant
-from .machines import obtain
+from .machine_grants import obtain
 from .records import Grant, Terms
 from .registration import configured
 from .site import Site
+from .storage_keys import as_before, grant_key, read_bookmark, read_grant, write_bookmark, write_grant
 from .tokens import request_grant
 
 

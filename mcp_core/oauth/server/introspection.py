@@ -9,12 +9,12 @@ from urllib.parse import urlencode
 from ...principal import Principal
 from ..issuers import basic_authorization, check_secure
 from .claims import principal_from
-from .errands import Shared
+from .flow_runner import Shared
 from .issuer import ask, find_endpoint
 from .verifier import Check, UnknownToken, Verifier, names
 
 if TYPE_CHECKING:
-    from .errands import Errands, Flow
+    from .flow_runner import Flow, FlowRunner
 
 
 class Introspection(Verifier):
@@ -44,7 +44,7 @@ class Introspection(Verifier):
             "content-type": "application/x-www-form-urlencoded",
         }
 
-    def start(self, errands: Errands) -> Check:
+    def start(self, errands: FlowRunner) -> Check:
         discovered = Shared(errands, lambda: find_endpoint(self.issuer, "introspection_endpoint"))
 
         def check(token: str, addresses: frozenset[str]) -> Flow[Principal]:

@@ -14,7 +14,7 @@ from ..issuers import check_secure, json_object, metadata_urls
 from .verifier import Unavailable
 
 if TYPE_CHECKING:
-    from .errands import Flow
+    from .flow_runner import Flow
 
 
 def find_endpoint(issuer: str, name: str) -> Flow[Url]:

@@ -11,14 +11,14 @@ from ...principal import Principal
 from ...wire.codec import Object, decode
 from ..issuers import check_secure
 from .claims import principal_from
-from .errands import Shared
+from .flow_runner import Shared
 from .issuer import ask, find_endpoint
 from .verifier import Check, InvalidToken, Unavailable, UnknownToken, Verifier, names
 
 if TYPE_CHECKING:
     from jwt import PyJWK
 
-    from .errands import Errands, Flow
+    from .flow_runner import Flow, FlowRunner
 
 # Only public-key algorithms: with HMAC, whoever can read a published key could sign with it.
 _KEY_TYPES = {
@@ -65,7 +65,7 @@ class JwtVerifier(Verifier):
         except ImportError:
             raise Misuse(needs_extra("checking JWTs", "auth")) from None
 
-    def start(self, errands: Errands) -> Check:
+    def start(self, errands: FlowRunner) -> Check:
         published, limits = Shared(errands, self._fetch_keys), errands.limits
 
         def check(token: str, addresses: frozenset[str]) -> Flow[Principal]:

@@ -13,7 +13,7 @@ from ..issuers import TOKEN
 from .verifier import Check, UnknownToken, Verifier
 
 if TYPE_CHECKING:
-    from .errands import Errands, Flow
+    from .flow_runner import Flow, FlowRunner
 
 _SHORTEST = 16
 
@@ -32,7 +32,7 @@ class StaticTokens(Verifier):
                 raise Misuse(f"the owner of token {number} must be a name or a Principal")
             self._owners.append((digest(token), Principal(owner) if isinstance(owner, str) else owner))
 
-    def start(self, errands: Errands) -> Check:
+    def start(self, errands: FlowRunner) -> Check:
         return self._check
 
     def _check(self, token: str, addresses: frozenset[str]) -> Flow[Principal]:

@@ -10,7 +10,7 @@ from ...errors import McpError, Misuse
 from ...principal import Principal
 
 if TYPE_CHECKING:
-    from .errands import Errands, Flow
+    from .flow_runner import Flow, FlowRunner
 
 Check: TypeAlias = "Callable[[str, frozenset[str]], Flow[Principal]]"
 """Given a token and the server's own addresses. It raises `InvalidToken` or `Unavailable`."""
@@ -39,7 +39,7 @@ class Verifier:
     needs_address = False
     """It compares a token's audience with the server's address."""
 
-    def start(self, errands: Errands) -> Check:
+    def start(self, errands: FlowRunner) -> Check:
         """The check of one running server, with whatever that keeps between tokens."""
         raise NotImplementedError
 
@@ -50,7 +50,7 @@ class OwnVerifier(Verifier):
     def __init__(self, function: Callable[[str], Any]) -> None:
         self._function = function
 
-    def start(self, errands: Errands) -> Check:
+    def start(self, errands: FlowRunner) -> Check:
         return self._check
 
     def _check(self, token: str, addresses: frozenset[str]) -> Flow[Principal]:

@@ -1,6 +1,7 @@
 import pytest
 
 from mcp_adapters import Client
+from tests.adapters.fixtures import anyio_backend, logged_errors, revision, server  # noqa: F401
 
 
 @pytest.fixture

@@ -6,8 +6,7 @@ import pytest
 
 from mcp_adapters import Context, ToolError
 from mcp_core import Completed, ConnectionLost, Logged, Progressed
-
-from ..waiting import until
+from tests.adapters.waiting import until
 
 pytestmark = pytest.mark.anyio
 

@@ -10,9 +10,8 @@ import pytest
 
 from mcp_adapters import Client, Context, Limits, Server
 from mcp_core import CallCancelled, CallError, Misuse, RemoteError
-
-from ..process.running import command
-from ..waiting import PATIENCE, until
+from tests.adapters.processes.running import command
+from tests.adapters.waiting import PATIENCE, until
 
 pytestmark = pytest.mark.anyio
 

@@ -11,8 +11,7 @@ import trio
 
 from mcp_adapters import Context, Limits, Server, ToolError
 from mcp_core import CallCancelled, RemoteError
-
-from ..waiting import until
+from tests.adapters.waiting import until
 
 pytestmark = pytest.mark.anyio
 on_asyncio = pytest.mark.parametrize("anyio_backend", ["asyncio"])

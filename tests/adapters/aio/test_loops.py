@@ -11,8 +11,7 @@ import pytest
 
 from mcp_adapters import Client, Context
 from mcp_core import Asked, CallError, Misuse
-
-from ..waiting import PATIENCE
+from tests.adapters.waiting import PATIENCE
 
 TWO_SERVERS = """
 import anyio, signal, sys

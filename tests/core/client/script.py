@@ -3,10 +3,10 @@
 import json
 
 from mcp_core.actions import Send
-from mcp_core.agenda import Agenda
-from mcp_core.client import ClientSession
+from mcp_core.client.session import ClientSession
 from mcp_core.limits import Limits
-from mcp_core.link import Link
+from mcp_core.machine.agenda import Agenda
+from mcp_core.machine.link import Link
 from tests.spec import SPEC
 from tests.wire_check import assert_valid
 

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from mcp_core.actions import Completed, Failed, Logged, Notified, Open, Progressed, Violation
 from mcp_core.bindings.pipe_client import PipeClient
-from mcp_core.client import ClientSession
+from mcp_core.client.session import ClientSession
 from mcp_core.errors import BadResponse, CallTimeout, LimitExceeded, Misuse, RemoteError, Unsupported
 from mcp_core.limits import Limits
 from tests.core.client.script import ASKABLE, DONE, ERAS, LIVE, META, NEW, OLD, connected, tool

@@ -8,7 +8,7 @@ from hypothesis import given
 
 from mcp_core import InputRequired, Principal, ProtocolError, Save
 from mcp_core.replicas.snapshot import Snapshot, session_key
-from mcp_core.tasks.record import Record
+from mcp_core.server.task_record import Record
 from mcp_core.testing import strategies
 
 from .bus_format import SAMPLES

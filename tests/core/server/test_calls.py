@@ -4,7 +4,7 @@ import pytest
 
 from mcp_core.errors import Misuse, ProtocolError, ResourceNotFound, ToolError, UrlElicitationRequired
 from mcp_core.limits import Limits
-from mcp_core.schemas import Schema
+from mcp_core.protocol.schemas import Schema
 from tests.core.server.transcript import ALL, ERAS, KEY, NEW, OLD, Wire, methods, text, tool
 
 eras = pytest.mark.parametrize("revision", ERAS)

@@ -1,8 +1,8 @@
 import pytest
 
-from mcp_core.changes.entry import Entry
-from mcp_core.changes.kinds import ancestors
 from mcp_core.errors import Misuse
+from mcp_core.protocol.lists import ancestors
+from mcp_core.server.entry import Entry
 from tests.core.server.transcript import ALL, ERAS, KEY, NEW, OLD, Wire, World, methods, text, tool
 
 eras = pytest.mark.parametrize("revision", ERAS)

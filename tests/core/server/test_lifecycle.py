@@ -3,11 +3,11 @@ import json
 import pytest
 
 from mcp_core.actions import Notified, Release, Violation
-from mcp_core.calls.rounds import InputRequired
 from mcp_core.errors import Misuse
-from mcp_core.hub import Hub
 from mcp_core.limits import Limits
-from mcp_core.server import ServerSession
+from mcp_core.server.hub import Hub
+from mcp_core.server.rounds import InputRequired
+from mcp_core.server.session import ServerSession
 from tests.core.server.transcript import (
     ALL,
     CONFIRM,

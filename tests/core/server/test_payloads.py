@@ -1,8 +1,8 @@
 import pytest
 
-from mcp_core.changes.entry import Entry
 from mcp_core.errors import Misuse, ToolError
-from mcp_core.schemas import Schema
+from mcp_core.protocol.schemas import Schema
+from mcp_core.server.entry import Entry
 from tests.core.server.transcript import ALL, NEW, OLD, Wire, World, text, tool
 
 every = pytest.mark.parametrize("revision", ALL)

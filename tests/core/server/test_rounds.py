@@ -1,9 +1,9 @@
 import pytest
 
-from mcp_core.calls.rounds import InputRequired
-from mcp_core.changes.entry import Entry
 from mcp_core.errors import Misuse, UrlElicitationRequired
 from mcp_core.principal import Principal
+from mcp_core.server.entry import Entry
+from mcp_core.server.rounds import InputRequired
 from tests.core.server.transcript import ALL, CONFIRM, ERAS, NEW, OLD, YES, Wire, World, methods, text, tool
 
 eras = pytest.mark.parametrize("revision", ERAS)

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from mcp_core.actions import StoreRequest
-from mcp_core.calls.rounds import InputRequired
 from mcp_core.errors import Misuse, ProtocolError, ToolError
 from mcp_core.principal import Principal
+from mcp_core.server.rounds import InputRequired
 from tests.core.server.transcript import CAPABLE, CONFIRM, ERAS, KEY, NEW, OLD, YES, Wire, methods, text, tool
 
 eras = pytest.mark.parametrize("revision", ERAS)

@@ -4,9 +4,9 @@ import json
 
 from mcp_core.actions import Abort, Invoke, Load, Save, Scan
 from mcp_core.bindings.pipe_server import PipeServer
-from mcp_core.changes.entry import Entry
-from mcp_core.hub import Hub
 from mcp_core.limits import Limits
+from mcp_core.server.entry import Entry
+from mcp_core.server.hub import Hub
 from tests.wire_check import assert_valid
 
 NEW, OLD = "2026-07-28", "2025-11-25"

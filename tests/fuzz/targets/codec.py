@@ -6,10 +6,9 @@ import math
 from mcp_core import CallError, Limits
 from mcp_core.text import printable
 from mcp_core.wire.codec import DecodeError, canonical, decode, encode
-from mcp_core.wire.envelope import Ask, Malformed, Reply, parse
+from mcp_core.wire.envelope import IncomingRequest, IncomingResponse, Malformed, parse
 from mcp_core.wire.frames import read
-
-from ..inputs import as_json
+from tests.fuzz.inputs import as_json
 
 LIMITS = Limits(nesting=8)
 WORDS = [
@@ -59,20 +58,24 @@ def check(data):
 def _check_envelope(message):
     parsed, members = parse(message), message if type(message) is dict else {}
     has_id = type(members.get("id")) in (int, str)
-    if isinstance(parsed, Reply) and type(members.get("id")) is float and members["id"].is_integer():
+    if (
+        isinstance(parsed, IncomingResponse)
+        and type(members.get("id")) is float
+        and members["id"].is_integer()
+    ):
         assert ascii(parsed.id) == ascii(int(members["id"]))
     else:
         assert ascii(parsed.id) == ascii(members["id"] if has_id else None)
-    assert isinstance(parsed, Ask) == (
+    assert isinstance(parsed, IncomingRequest) == (
         members.get("jsonrpc") == "2.0"
         and type(members.get("method")) is str
         and (has_id or "id" not in members)
         and isinstance(members.get("params"), dict | None)
     )
     match parsed:
-        case Ask(_, method, params):
+        case IncomingRequest(_, method, params):
             assert (method, params) == (members["method"], members.get("params") or {})
-        case Reply(_, outcome):
+        case IncomingResponse(_, outcome):
             assert members.get("method") is None
             if members.get("error") is None:
                 assert outcome is members["result"] and type(outcome) is dict

@@ -10,8 +10,7 @@ from pathlib import Path
 from mcp_adapters.gateway.config import read_config
 from mcp_adapters.gateway.document import ConfigError, parse
 from mcp_core.gateway.redaction import redact
-
-from ..inputs import as_json, chances
+from tests.fuzz.inputs import as_json, chances
 
 SECRET = "Zq8-held-in-the-environment"
 ENVIRONMENT = {"KEY": SECRET, "EMPTY": ""}

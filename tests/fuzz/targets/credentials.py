@@ -9,10 +9,9 @@ from pathlib import Path
 from mcp_adapters import FileCredentials
 from mcp_core import CallError, Misuse
 from mcp_core.oauth.client import PendingLogin, begin_login, effects, finish_login, log_in, log_out
-from tests.oauth_client.issuer import reply
-from tests.oauth_client.stage import Host, Stage, site
-
-from ..inputs import as_json, text
+from tests.core.oauth.client.issuer import reply
+from tests.core.oauth.client.stage import Host, Stage, site
+from tests.fuzz.inputs import as_json, text
 
 BACK = "https://app.example/back"
 SECRET = "a-token-that-is-secret"

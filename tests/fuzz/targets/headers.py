@@ -16,11 +16,10 @@ from mcp_core.bindings.headers import JSON, SSE, gather, parse_accept
 from mcp_core.bindings.http_server.guard import check_head
 from mcp_core.bindings.http_server.refusals import Refusal
 from mcp_core.bindings.urls import Url
-from mcp_core.eras.routing_headers import derive, mirrors, verify
 from mcp_core.http import HttpSettings
+from mcp_core.protocol.routing_headers import derive, mirrors, verify
 from mcp_core.wire.codec import DecodeError, decode
-
-from ..inputs import as_json, fields, text
+from tests.fuzz.inputs import as_json, fields, text
 
 PUBLIC = "mcp.example"
 SETTINGS = HttpSettings(public_url=f"https://{PUBLIC}/mcp")

@@ -5,10 +5,9 @@ import re
 from mcp_core.bindings.http_server.httptools_parsing import HttptoolsReader
 from mcp_core.bindings.http_server.parsing import Head, RequestReader
 from mcp_core.bindings.http_server.refusals import Refusal
-from tests.core.http_server.site import Site, hello, raw, stateless
+from tests.core.bindings.http_server.site import Site, hello, raw, stateless
 from tests.core.server.transcript import text
-
-from ..inputs import as_json, pieces
+from tests.fuzz.inputs import as_json, pieces
 
 ROOMY = 1 << 20
 RESPONSE = re.compile(rb"HTTP/1\.1 [1-5]\d\d [ -~]*\r\n(?:[A-Za-z-]+: [^\0\r\n]*\r\n)*\r\n")

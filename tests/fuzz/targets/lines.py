@@ -5,10 +5,9 @@ import json
 from mcp_core import ClientSession, Limits, PipeClient, PipeServer
 from mcp_core.wire.frames import Oversize, read
 from mcp_core.wire.lines import LineFramer
-from tests.core.http_server.site import hello, rpc, stateless
+from tests.core.bindings.http_server.site import hello, rpc, stateless
 from tests.core.server.transcript import CONFIRM, NEW, OLD, World, text
-
-from ..inputs import as_json, chances, pieces
+from tests.fuzz.inputs import as_json, chances, pieces
 
 LIMIT = 600
 WORDS = [b"\r\n", b"\n", b'"id":', b',"id":7}', b'"method":', b'"result":', b'\\"', b"\xef\xbb\xbf"]

@@ -6,14 +6,14 @@ The first line names what the rest is.
 import json
 
 from mcp_core import InputRequired, ProtocolError, Save
+from mcp_core.protocol.tasks import TRANSITIONS
 from mcp_core.replicas.snapshot import Snapshot, session_key
-from mcp_core.tasks.record import TRANSITIONS, Record
+from mcp_core.server.task_record import Record
 from mcp_core.testing import SimulatedStore
 from mcp_core.text import printable
 from tests.core.replicas.bus_format import SAMPLES
 from tests.core.replicas.fleet import NEW, OLD, QUESTION, Caller, Fleet, text
-
-from ..inputs import as_json, fields
+from tests.fuzz.inputs import as_json, fields
 
 WORDS = [b'"%b"' % word.encode() for word in (*TRANSITIONS, "2025-03-26", NEW, "debug", "to", "ask", "gap")]
 

@@ -7,12 +7,11 @@ import contextlib
 import json
 
 from mcp_core import ProtocolError
-from mcp_core.calls.sealing import Sealer
 from mcp_core.errors import INVALID_PARAMS
+from mcp_core.server.request_state import Sealer
 from mcp_core.wire.codec import DecodeError, decode
 from mcp_core.wire.cursors import read_cursor, write_cursor
-
-from ..inputs import as_json, chances, fields, text
+from tests.fuzz.inputs import as_json, chances, fields, text
 
 NEW, OLD, FOREIGN = (bytes([byte]) * 16 for byte in range(3))
 SEALER = Sealer([NEW, OLD])

@@ -4,8 +4,7 @@ import re
 
 from mcp_core.wire.frames import Oversize
 from mcp_core.wire.sse import HEARTBEAT, Event, EventReader, write_event, write_marker
-
-from ..inputs import chances, pieces
+from tests.fuzz.inputs import chances, pieces
 
 ROOMY = 1 << 20
 WORDS = [b"data: ", b"data", b"event:", b"id:", b"retry:", b"\r\n", b"\r", b"\n\n", b"\xef\xbb\xbf", b"\0"]

@@ -8,9 +8,8 @@ import posixpath
 import re
 from urllib.parse import quote, unquote
 
-from mcp_core.uri_template import MAX_URI_LENGTH, UriTemplate
-
-from ..inputs import fields, text
+from mcp_core.protocol.uri_template import MAX_URI_LENGTH, UriTemplate
+from tests.fuzz.inputs import fields, text
 
 SEGMENTS = [UriTemplate(each) for each in ("x://r/{a}/e", "x://r{/a}", "x://r{;a}")]
 PATHS = [UriTemplate(each) for each in ("x://r/{+a}", "x://r/{#a}", "x://r{/a*}")]

@@ -8,9 +8,8 @@ from mcp_adapters.cli.commands.replay import command
 from mcp_adapters.cli.output import Failure
 from mcp_core.text import printable
 from mcp_core.trace import Replay, TraceError
-from tests.trace.recording import Recorded
-
-from ..inputs import chances
+from tests.core.trace.recording import Recorded
+from tests.fuzz.inputs import chances
 
 WORDS = [
     *(

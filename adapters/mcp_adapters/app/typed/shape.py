@@ -6,7 +6,7 @@ Loaders trust the schema. They convert, and refuse only what a schema cannot exp
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from mcp_core.schemas import terse
+from mcp_core.protocol.schemas import terse
 
 Schema = dict[str, Any]
 Loader = Callable[[Any], Any]

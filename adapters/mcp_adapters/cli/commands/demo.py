@@ -12,7 +12,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from mcp_core import CallCancelled, ConnectionLost, Progressed
-from mcp_core.changes.kinds import NOTICES
+from mcp_core.protocol.lists import NOTICES
 from mcp_core.wire.codec import Object, member
 
 from ...aio.client import Client

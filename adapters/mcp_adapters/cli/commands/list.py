@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mcp_core import BadResponse, CallTimeout, HttpError, RemoteError
-from mcp_core.changes.kinds import KINDS
+from mcp_core.protocol.lists import KINDS
 from mcp_core.wire.codec import Object, member
 
 from ...aio.client import Client

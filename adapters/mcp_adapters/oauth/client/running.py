@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import attrs
 
 from mcp_core import CallError, CallTimeout, Channel, ConnectionLost, Limits, McpError, Open
-from mcp_core.agenda import Agenda
 from mcp_core.bindings.http_client.fetch import Ending, HttpRequest, HttpResponse, Transfer
 from mcp_core.bindings.http_client.pool import Pool
 from mcp_core.limits import DEFAULT_LIMITS
+from mcp_core.machine.agenda import Agenda
 from mcp_core.oauth.client import AuthError, CredentialStoreError
 from mcp_core.oauth.client.effects import Effect, Flow, Locked, Now, Random, Read, Write
 from mcp_core.oauth.issuers import DOCUMENT_BYTES

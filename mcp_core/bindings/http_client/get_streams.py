@@ -1,0 +1,145 @@
+"""The GET streams that a client keeps open: a session's own, and the one of the legacy transport."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import attrs
+
+from ...errors import BadResponse, CallError, ConnectionLost, Misuse
+from ...machine.agenda import Timer
+from ...wire.frames import read
+from ...wire.sse import Event
+from ..urls import Url
+from .fetch import Ending, HttpResponse, Transfer
+from .refusals import may_pass, means_session_lost
+
+if TYPE_CHECKING:
+    from .client import HttpClient
+
+NOT_OPENED = "the stream did not open"
+
+
+class SessionStream:
+    """It is opened again whenever it ends, unless the server says that it has none."""
+
+    def __init__(self, client: HttpClient) -> None:
+        self.open = False
+        self._client = client
+        self._session = client.session
+        self._transfer: Transfer | None = None
+        self._opened_at: float | None = None
+        self._last_id: str | None = None
+        self._retry = 0.0
+        self._failures = 0
+        self._reopen = Timer(client.agenda, self._start)
+        self._patience = Timer(client.agenda, lambda: self._report(False, NOT_OPENED))
+        self._start()
+
+    def stop(self) -> None:
+        self._reopen.stop()
+        self._patience.stop()
+        if self._transfer is not None:
+            self._transfer.cancel()
+
+    def _start(self) -> None:
+        request = self._client.stream_request(self._last_id)
+        self._transfer = self._client.transfer(request, self._ended, self._event, self._head)
+        # Many servers and proxies hold the head back until the first event, and lists are waiting for it.
+        self._patience.start(self._session.limits.stream_wait)
+
+    def _head(self, response: HttpResponse) -> None:
+        if self._transfer is not None and self._transfer.events is not None:
+            self._opened_at = self._client.agenda.now
+            self._report(True)
+
+    def _event(self, event: Event) -> None:
+        if event.name == "message":
+            self._session.receive(read(event.data, self._session.limits), now=self._client.agenda.now)
+
+    def _ended(self, ending: Ending) -> None:
+        client, limits = self._client, self._session.limits
+        events = self._transfer.events if self._transfer else None
+        if events is not None and self._opened_at is not None:
+            self._last_id, self._retry = events.last_id or self._last_id, events.retry or self._retry
+            if client.agenda.now - self._opened_at >= limits.stable_after:
+                self._failures = 0
+        again = True
+        if isinstance(ending, HttpResponse):
+            if client.session_id is not None and means_session_lost(ending) and not self._session.closed:
+                if self._opened_at is not None:
+                    client.lose_session(client.generation, None, ending.as_error())
+                    return
+                # From a server that has never had a stream, it may only mean that there is no such route.
+                self._session.session_doubted(now=client.agenda.now)
+            passing = may_pass(ending)
+            again, self._last_id = passing or self._last_id is not None, self._last_id if passing else None
+            ending = ending.as_error()
+        if again:
+            self._reopen.start(max(self._retry, self._session.entropy.backoff(self._failures, limits)))
+            self._failures += 1
+        self._report(False, str(ending or "the server ended the stream"))
+
+    def _report(self, is_open: bool, reason: str = "") -> None:
+        self._patience.stop()
+        self.open = is_open
+        self._session.stream_changed(is_open, reason, now=self._client.agenda.now)
+
+
+class LegacyStream:
+    """HTTP+SSE of 2024-11-05. Its first event says where to POST, and the connection ends with it."""
+
+    def __init__(
+        self, client: HttpClient, refusal: CallError, on_settled: Callable[[CallError | None], None]
+    ) -> None:
+        """`refusal` is what the POST got, and the error to report if there is no such stream either."""
+        self.endpoint: Url | None = None
+        self._client = client
+        self._refusal = refusal
+        self._on_settled = on_settled
+        self._patience = Timer(client.agenda, self._lose_patience)
+        self._patience.start(client.session.limits.probe_timeout)
+        self._transfer = client.transfer(client.stream_request(None), self._ended, self._event, may_ask=True)
+
+    def stop(self) -> None:
+        self._patience.stop()
+        self._transfer.cancel()
+
+    def _event(self, event: Event) -> None:
+        session = self._client.session
+        if self.endpoint is not None and event.name == "message":
+            session.receive(read(event.data, session.limits), now=self._client.agenda.now)
+        elif self.endpoint is None and event.name == "endpoint" and isinstance(event.data, bytes):
+            self._patience.stop()
+            self._on_settled(self._take_endpoint(event.data.decode("utf-8", "replace")))
+
+    def _lose_patience(self) -> None:
+        due = self._transfer.held_until + self._client.session.limits.probe_timeout
+        if due > self._client.agenda.now:
+            self._patience.start_at(due)
+        else:
+            self._on_settled(self._refusal)
+
+    def _take_endpoint(self, reference: str) -> CallError | None:
+        base, override = self._transfer.request.url, self._client.message_path
+        try:
+            url = base.join(reference)
+            if override is not None:
+                url = attrs.evolve(base.join(override), query=url.query)
+        except Misuse as error:
+            return BadResponse(f"the server's message endpoint is not usable: {error}")
+        if url.origin != base.origin:
+            return BadResponse(
+                f"the server's message endpoint, {url}, is on another origin; set message_path"
+            )
+        self.endpoint = url
+        return None
+
+    def _ended(self, ending: Ending) -> None:
+        if self.endpoint is not None:
+            self._client.lose_connection(ConnectionLost("the server's event stream ended"))
+        elif isinstance(ending, HttpResponse):
+            self._on_settled(ending.as_error() if may_pass(ending) else self._refusal)
+        else:
+            self._on_settled(ending or self._refusal)

@@ -1,0 +1,34 @@
+"""The status lines that wait for their first message, in case that is the result and no stream is needed."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+
+from ...machine.agenda import Agenda, Timer
+
+
+class DelayedStatuses:
+    """They all wait equally long, and so fall due in order. One timer serves them."""
+
+    def __init__(self, agenda: Agenda, seconds: float) -> None:
+        self._agenda = agenda
+        self._seconds = seconds
+        self._waiting: OrderedDict[Hashable, tuple[float, Callable[[], None]]] = OrderedDict()
+        self._timer = Timer(agenda, self._release_due)
+
+    def add(self, key: Hashable, then: Callable[[], None]) -> None:
+        if not self._waiting:
+            self._timer.start(self._seconds)
+        self._waiting[key] = self._agenda.now + self._seconds, then
+
+    def discard(self, key: Hashable) -> None:
+        if self._waiting.pop(key, None) and not self._waiting:
+            self._timer.stop()
+
+    def _release_due(self) -> None:
+        while self._waiting:
+            key, (due, then) = next(iter(self._waiting.items()))
+            if due > self._agenda.now:
+                self._timer.start_at(due)
+                return
+            del self._waiting[key]
+            then()

@@ -1,1 +1,0 @@
-"""Lists that stay true: the server announces changes, and the client follows them."""

@@ -1,0 +1,137 @@
+"""Hands each message from a server to the part of the client that it is for."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from ..actions import Logged, Notified, Violation
+from ..errors import CallError, ProtocolError
+from ..machine.batch import open_batch
+from ..machine.budget import json_size
+from ..machine.link import Link
+from ..machine.requests import Request, own_number
+from ..protocol.inputs import METHODS_WITH_ROUNDS
+from ..protocol.lists import TOPIC_OF_NOTICE
+from ..protocol.log_levels import LEVELS, passes
+from ..protocol.meta import RELATED_TASK, SUBSCRIPTION
+from ..protocol.tasks import STATUS_NOTICE
+from ..wire.codec import Object, member
+from ..wire.envelope import IncomingRequest, IncomingResponse, Malformed, parse
+from .call import Call
+from .feeds import ListenFeed
+
+if TYPE_CHECKING:
+    from .session import ClientSession
+
+
+def receive(session: ClientSession, message: Any, via: Request | None) -> None:
+    if type(message) is not list:
+        _take(session, message, via, session.link)
+        return
+    parts = [parse(part) for part in message[: session.limits.running_calls]]
+    # Only what is owed a response can be held.
+    owed = (
+        raw
+        for raw, part in zip(message, parts, strict=False)
+        if part.id is not None and type(part) is not IncomingResponse
+    )
+    size = sum(map(json_size, owed))
+    batch = open_batch(
+        message, size, session.link, session.questions.budget, session.revision, session.limits
+    )
+    if isinstance(batch, Malformed):
+        _take(session, batch, via, session.link)
+        for parsed in parts:
+            if isinstance(parsed, IncomingResponse):
+                session.requests.spoil(Malformed("response", parsed.id, batch.code, batch.reason, ""))
+    else:
+        for part in message:
+            _take(session, part, via, batch)
+
+
+def _take(session: ClientSession, message: Any, via: Request | None, link: Link) -> None:
+    parsed = parse(message)
+    if isinstance(parsed, IncomingResponse):
+        _take_reply(session, parsed, via)
+    elif isinstance(parsed, Malformed):
+        rule = "noise" if parsed.kind in ("foreign", "glued") else "malformed-message"
+        session.agenda.emit(Violation(rule, parsed.reason, parsed.evidence))
+        if parsed.kind in ("response", "unknown"):
+            session.requests.spoil(parsed)
+        elif parsed.kind == "glued" and own_number(parsed.id) not in session.server_requests.recent:
+            session.requests.doubt(parsed.id, session.limits.stray_response_wait)
+        elif parsed.kind == "request" and parsed.id is not None and not session.requests.meta:
+            session.server_requests.reply(parsed.id, ProtocolError(parsed.code, parsed.reason), link)
+            return
+    elif parsed.id is None:
+        _take_notice(session, parsed, via)
+    elif session.requests.meta:
+        session.agenda.emit(Violation("server-request", "a server of the stateless era sent a request"))
+    else:
+        session.server_requests.take(
+            parsed.id, parsed.method, parsed.params, _owner(session, parsed.params, via), link
+        )
+        return
+    if link is not session.link:
+        link.release(None)
+
+
+def _take_reply(session: ClientSession, reply: IncomingResponse, via: Request | None) -> None:
+    if reply.id is None and isinstance(reply.outcome, CallError):
+        if via is not None:
+            session.requests.end(via, reply.outcome)
+            return
+        if session.lifecycle.detection is not None:
+            session.lifecycle.detection.take_anonymous(reply.outcome)
+            return
+    if not session.requests.settle(reply) and session.requests.issued(reply.id):
+        session.call_flow.take_late(reply.outcome)
+
+
+def _take_notice(session: ClientSession, notice: IncomingRequest, via: Request | None) -> None:
+    method, params, feed = notice.method, notice.params, session.subscriptions.feed
+    if method == "notifications/progress":
+        session.outbound.take_progress(params)
+    elif method == "notifications/message":
+        level = params["level"] if params.get("level") in LEVELS else "info"
+        if passes(level, session.offer.log_level):
+            logger = params["logger"] if type(params.get("logger")) is str else None
+            session.agenda.emit(Logged(level, params.get("data"), logger, _owner(session, params, via)))
+    elif method in TOPIC_OF_NOTICE:
+        session.catalog.notice(TOPIC_OF_NOTICE[method])
+    elif method == "notifications/resources/updated":
+        session.subscriptions.updated(params.get("uri"))
+    elif method == "notifications/subscriptions/acknowledged":
+        if isinstance(feed, ListenFeed):
+            subscription = via.id if via else member(params, "_meta", SUBSCRIPTION)
+            feed.acknowledged(subscription, params.get("notifications"))
+    elif method == "notifications/cancelled":
+        if isinstance(feed, ListenFeed):
+            feed.cancelled(params.get("requestId"))
+        else:
+            session.server_requests.cancel(params.get("requestId"))
+    elif method in STATUS_NOTICE.values():
+        if type(task_id := params.get("taskId")) is str and task_id in session.followers:
+            session.followers[task_id].update(params, whole=False)
+    elif method == "notifications/elicitation/complete":
+        session.questions.complete_elicitation(params.get("elicitationId"))
+    else:
+        session.agenda.emit(Notified(method, params))
+
+
+def _owner(session: ClientSession, params: Object, via: Request | None) -> Call | None:
+    """The call that a log or a question belongs to: by its task, its exchange, or for want of any other."""
+    task_id = member(params, "_meta", RELATED_TASK, "taskId")
+    if type(task_id) is str:
+        return session.followers[task_id].call if task_id in session.followers else None
+    if via is not None:
+        return via.call if via.call is not None and via.call.outcome is None else None
+    if session.link.exchanges:
+        return None
+    sole = None
+    for request in session.requests:
+        if request.call is not None and request.method in METHODS_WITH_ROUNDS:
+            if sole is not None:
+                return None
+            sole = request.call
+    return sole

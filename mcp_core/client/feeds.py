@@ -1,0 +1,258 @@
+"""The two ways in which notices reach a client: its session, or a `subscriptions/listen`."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Any
+
+from attrs import define
+
+from ..actions import Violation
+from ..errors import METHOD_NOT_FOUND, CallError, CallTimeout, RemoteError, Unsupported
+from ..machine.agenda import Timer
+from ..machine.requests import Outcome, Request, own_number
+from ..protocol.lists import FILTER_KEYS, TOPICS, ancestors
+from ..wire.codec import Object, member
+
+if TYPE_CHECKING:
+    from .session import ClientSession
+    from .subscriptions import Subscriptions
+
+
+_OVERLAP = 8
+"""How many replaced listens may be open at once."""
+
+
+def _announced(capabilities: Object) -> frozenset[str]:
+    return frozenset(topic for topic in TOPICS if member(capabilities, topic, "listChanged"))
+
+
+class SessionFeed:
+    """The handshake era. List notices come unasked, while the transport has a stream for them."""
+
+    def __init__(self, session: ClientSession, owner: Subscriptions) -> None:
+        self._session = session
+        self._owner = owner
+        self._announced = _announced(session.capabilities)
+        self.settled = self._open = not session.link.exchanges
+        self.topics = self._announced if self.settled else frozenset()
+        self._requests: dict[str, Request] = {}
+        self._patience = Timer(session.agenda, lambda: self.stream_changed(False, ""))
+        self._unrestored: dict[str, None] = {}
+        self._failures = 0
+        self._retry = Timer(session.agenda, self._restore)
+
+    def start(self) -> None:
+        """The transport reports its stream unasked, but a server may never answer the request for it."""
+        if not self._patience.running:
+            self._patience.start(self._session.limits.ack_timeout)
+
+    def stream_changed(self, is_open: bool, reason: str) -> None:
+        was_settled, was_open = self.settled, self._open
+        self._patience.stop()
+        self._open = is_open
+        self.settled, self.topics = True, self._announced if is_open else frozenset()
+        if was_open and not is_open:
+            self._owner.lost(reason)
+        else:
+            self._owner.opened(after_gap=was_settled and is_open)
+
+    def subscribe(self, uri: str) -> None:
+        if uri not in self._requests:
+            self._requests[uri] = self._send(
+                "resources/subscribe", uri, functools.partial(self._subscribed, uri)
+            )
+
+    def unsubscribe(self, uri: str) -> None:
+        self._unrestored.pop(uri, None)
+        if request := self._requests.pop(uri, None):
+            self._session.requests.cancel(request, "no longer wanted")
+        self._send("resources/unsubscribe", uri, lambda outcome: None)
+
+    def stop(self) -> None:
+        self._patience.stop()
+        self._retry.stop()
+        while self._requests:
+            self._session.requests.forget(self._requests.popitem()[1])
+
+    def _send(self, method: str, uri: str, on_end: Any) -> Request:
+        return self._session.requests.send(
+            method, {"uri": uri}, on_end, timeout=self._session.limits.call_timeout
+        )
+
+    def _subscribed(self, uri: str, outcome: Outcome) -> None:
+        del self._requests[uri]
+        if isinstance(outcome, dict | RemoteError) or not self._owner.uris.get(uri):
+            if uri in self._unrestored and isinstance(outcome, dict):
+                self._owner.updated(uri)  # Nobody was watching it meanwhile.
+            self._unrestored.pop(uri, None)
+        else:  # The server has not refused, and no caller is there to try again.
+            self._unrestored[uri] = None
+            if not self._retry.running:
+                self._retry.start(self._session.entropy.backoff(self._failures, self._session.limits))
+                self._failures += 1
+        self._owner.confirm(uri, None if isinstance(outcome, dict) else outcome)
+
+    def _restore(self) -> None:
+        for uri in list(self._unrestored):
+            self.subscribe(uri)
+
+
+@define
+class _Listen:
+    request: Request
+    uris: frozenset[str]
+    granted: frozenset[str] = frozenset()
+    opened_at: float = 0
+
+
+class ListenFeed:
+    """The stateless era. One listen carries everything; a new one is opened before the old one is closed."""
+
+    def __init__(self, session: ClientSession, owner: Subscriptions) -> None:
+        self.settled = False
+        self.topics: frozenset[str] = frozenset()
+        self._session = session
+        self._owner = owner
+        self._current: _Listen | None = None
+        self._next: _Listen | None = None
+        self._replaced: dict[Request, tuple[_Listen, Timer]] = {}
+        self._failures = 0
+        self._gap = False
+        """Notices that we wanted may have been missed."""
+        self._refused: CallError | None = None
+        self._retry = Timer(session.agenda, self.start)
+        self._patience = Timer(session.agenda, self._give_up)
+
+    def start(self) -> None:
+        """Open a listen, unless the one that we have asks for just what is wanted."""
+        uris, topics = frozenset(self._owner.uris), _announced(self._session.capabilities)
+        if self._next is not None or self._retry.running:
+            return
+        if self._current is not None and self._current.uris == uris:
+            for uri in self._owner.pending():
+                self._confirm(uri, self._current)
+            return
+        if self._refused is not None or not (uris or topics):
+            self.settled = True
+            self._cancel(self._current)
+            self._current, self.topics = None, frozenset()
+            return
+        wanted: Object = {key: True for topic, key in FILTER_KEYS.items() if topic in topics}
+        if uris:
+            wanted["resourceSubscriptions"] = list(self._owner.uris)
+        request = self._session.requests.send(
+            "subscriptions/listen", {"notifications": wanted}, lambda outcome: self._ended(request, outcome)
+        )
+        self._next = _Listen(request, uris)
+        self._patience.start(self._session.limits.ack_timeout)
+
+    def subscribe(self, uri: str) -> None:
+        if self._refused is not None:
+            self._owner.confirm(uri, self._refused)
+        elif self._current is not None and self._next is None and uri in self._current.uris:
+            self._confirm(uri, self._current)
+        else:
+            self.start()
+
+    def unsubscribe(self, uri: str) -> None:
+        self.start()
+
+    def acknowledged(self, subscription: Any, granted: Any) -> None:
+        listen = self._next
+        if listen is None or own_number(subscription) != listen.request.id:
+            return
+        self._patience.stop()
+        previous, self._current, self._next = self._current, listen, None
+        if previous is not None:
+            self._retire(previous)
+        uris = member(granted, "resourceSubscriptions")
+        listen.granted = (
+            frozenset(uri for uri in uris if type(uri) is str) if type(uris) is list else frozenset()
+        )
+        listen.opened_at = self._session.agenda.now
+        topics = frozenset(topic for topic, key in FILTER_KEYS.items() if member(granted, key) is True)
+        after_gap = self._gap or (previous is not None and topics != self.topics)
+        self.topics, self.settled, self._gap = topics, True, False
+        self._owner.opened(after_gap=after_gap)
+        for uri in [uri for uri in self._owner.uris if uri in listen.uris]:
+            self._confirm(uri, listen)
+        if after_gap:
+            self._session.lifecycle.rediscover()
+        self.start()
+
+    def cancelled(self, id: Any) -> None:
+        for listen in (self._current, self._next):
+            if listen is not None and own_number(id) == listen.request.id:
+                self._session.link.release(listen.request)
+                self._session.requests.end(listen.request, {})
+
+    def stop(self) -> None:
+        self._retry.stop()
+        self._patience.stop()
+        self._cancel(self._current)
+        self._cancel(self._next)
+        self._current = self._next = None
+        for request in list(self._replaced):
+            self._close_replaced(request)
+
+    def outlived(self, uri: str) -> bool:
+        """Whether an update comes only because a listen is still open for what is no longer wanted."""
+        above = ancestors(uri)
+        if any(name in self._owner.uris for name in above):
+            return False
+        listens = [self._current, *(listen for listen, _ in self._replaced.values())]
+        return any(listen is not None and not listen.uris.isdisjoint(above) for listen in listens)
+
+    def _retire(self, listen: _Listen) -> None:
+        """The server may still be debouncing a change that only the old listen will hear of."""
+        timer = Timer(self._session.agenda, functools.partial(self._close_replaced, listen.request))
+        timer.start(2 * self._session.limits.max_delay)
+        self._replaced[listen.request] = listen, timer
+        if len(self._replaced) > _OVERLAP:
+            self._close_replaced(next(iter(self._replaced)))
+
+    def _close_replaced(self, request: Request) -> None:
+        listen, timer = self._replaced.pop(request)
+        timer.stop()
+        self._cancel(listen)
+
+    def _confirm(self, uri: str, listen: _Listen) -> None:
+        self._owner.confirm(
+            uri, None if uri in listen.granted else Unsupported("the server declined to watch it")
+        )
+
+    def _cancel(self, listen: _Listen | None) -> None:
+        if listen is not None:
+            self._session.requests.cancel(listen.request, "no longer listening")
+
+    def _give_up(self) -> None:
+        if self._next is not None:
+            self._session.agenda.emit(Violation("unanswered", "subscriptions/listen was not acknowledged"))
+            self._cancel(self._next)
+            self._ended(self._next.request, CallTimeout("the server did not acknowledge the listen"))
+
+    def _ended(self, request: Request, outcome: Outcome) -> None:
+        if request in self._replaced:
+            self._close_replaced(request)
+            return
+        session, current = self._session, self._current
+        if isinstance(outcome, RemoteError) and outcome.code == METHOD_NOT_FOUND and current is None:
+            self._refused = outcome
+        if current is not None and current.request is request:
+            self._current, self.topics = None, frozenset()
+            if session.agenda.now - current.opened_at >= session.limits.stable_after:
+                self._failures = 0
+        else:
+            self._patience.stop()
+            self._next, self.settled = None, True
+        self._gap = self._current is None
+        if self._refused is None:
+            self._retry.start(session.entropy.backoff(self._failures, session.limits))
+            self._failures += 1
+        if current is not None and self._current is None:
+            self._owner.lost("the server ended the listen" if isinstance(outcome, dict) else str(outcome))
+        else:
+            if isinstance(outcome, RemoteError):
+                self._owner.refuse_pending(outcome)
+            self._owner.opened(after_gap=False)

@@ -1,0 +1,322 @@
+"""A client's copy of one list, kept true.
+
+`_wanted` counts the reasons to refresh: notices, gaps, expiry and misses. A refresh covers the reasons that
+came before it started. A read waits until the reasons that came before the read are covered, and no longer,
+so endless change cannot starve it. One refresh is in flight at a time, so an older answer never replaces a
+newer one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, TypeAlias
+
+from ..actions import CatalogChanged, Violation
+from ..errors import METHOD_NOT_FOUND, BadResponse, CallError, CallTimeout, RemoteError
+from ..machine.agenda import Timer
+from ..machine.debounce import Debouncer
+from ..machine.requests import Outcome, Request
+from ..protocol.lists import TEMPLATES, Kind
+from ..protocol.schemas import Schema
+from ..wire.codec import Object, canonical, encode
+from .detection import SILENCE, Manner, manner_of
+from .paging import Pass
+from .refresh_guard import RefreshGuard
+
+if TYPE_CHECKING:
+    from .session import ClientSession
+
+Reader: TypeAlias = Callable[[CallError | None], None]
+
+
+class LiveList:
+    def __init__(self, session: ClientSession, kind: Kind, echoes: RefreshGuard) -> None:
+        self.kind = kind
+        self.items: dict[str, Object] | None = None
+        self.scope = "private"
+        self.withheld = False
+        """The items were fetched with other credentials, so they cannot stand in for a failed refresh."""
+        self._session = session
+        self._agenda = session.agenda
+        self._limits = session.limits
+        self._echoes = echoes
+        self._tracked = False
+        """Somebody has shown an interest, so the list is refreshed whenever it may have changed."""
+        self._wanted, self._covered, self._covering = 1, 0, 0
+        self._readers: dict[Hashable, tuple[int, Reader]] = {}
+        self._request: Request | None = None
+        self._started_at = 0.0
+        self._passes = self._restarts = 0
+        self._disturbed = False
+        self._incomplete = False
+        self._ignored = False
+        """The server left the method unanswered, so only a notice or a gap is worth another wait."""
+        self._failures = 0
+        self._ttl, self._expires_at = 0.0, 0.0
+        self._poll_interval = 0.0
+        self._next_miss_at = float("-inf")
+        self._schemas: dict[str, Schema] = {}
+        self._debouncer = Debouncer(self._agenda, self._limits, self.advance)
+        self._later = Timer(self._agenda, self._when_due)
+        """The next retry or poll."""
+
+    # Reading.
+
+    def view(self) -> Object | None:
+        """The list in the form of a result, with `stale` set if it is not known to be true."""
+        if self.items is None or self.withheld:
+            return None
+        stale = self._incomplete or self._wanted > self._covered
+        return {self.kind.name: list(self.items.values()), "stale": stale, "cacheScope": self.scope}
+
+    def get(self, key: str) -> Object | None:
+        return None if self.items is None else self.items.get(key)
+
+    def knows(self, key: str) -> bool:
+        return self._wanted == self._covered and self.items is not None and key in self.items
+
+    @property
+    def due(self) -> bool:
+        """A change has been announced, or a gap has passed, and the list is not yet fetched."""
+        return self._wanted > self._covered
+
+    @property
+    def refreshing(self) -> bool:
+        return self._request is not None
+
+    @property
+    def stuck(self) -> bool:
+        """Refreshes are failing or hanging, so there is no point in waiting for one."""
+        slow = (
+            self._request is not None and self._agenda.now - self._started_at >= self._limits.lookup_timeout
+        )
+        return slow or self._failures > 0
+
+    def output_schema(self, tool: Object) -> Schema:
+        if tool["name"] not in self._schemas:
+            self._schemas[tool["name"]] = Schema(tool["outputSchema"], self._limits)
+        return self._schemas[tool["name"]]
+
+    def read(self, who: Hashable, then: Reader, *, refresh: bool = False) -> None:
+        """Call `then` when what is already announced has been fetched."""
+        self._tracked = True
+        # Notices keep a list true, but a server that also gives a TTL is taken at its word.
+        trusted = self._session.subscriptions.covers(self.kind.topic) and not self._ttl
+        expired = not trusted and self._agenda.now >= self._expires_at
+        if refresh or (expired and self._wanted == self._covered):
+            self._wanted += 1
+        if self._wanted == self._covered:
+            then(None)
+        else:
+            self._readers[who] = self._wanted, then
+            self.advance()
+
+    def look_up(self, key: str, who: Hashable, then: Reader) -> None:
+        """A read that refreshes once on a miss. A refresh that finds nothing holds the next one off."""
+
+        def after_read(error: CallError | None) -> None:
+            missed = error is None and self.get(key) is None and self._passes == passes_before
+            if missed and self._agenda.now >= self._next_miss_at:
+                self.read(who, after_miss, refresh=True)
+            else:
+                then(error)
+
+        def after_miss(error: CallError | None) -> None:
+            if self.get(key) is None:
+                self._next_miss_at = self._agenda.now + self._limits.lookup_interval
+            then(error)
+
+        passes_before = self._passes
+        self.read(who, after_read)
+
+    def forget(self, who: Hashable) -> None:
+        self._readers.pop(who, None)
+
+    # Keeping up.
+
+    def watch(self) -> None:
+        self._tracked = True
+        self.advance()
+        self._plan_poll()
+
+    def notice(self) -> None:
+        self._wanted += 1
+        self._disturbed, self._ignored = True, False
+        if self._tracked:
+            self._debouncer.touch()
+
+    def expect_notice(self) -> None:
+        """A read need not wait for the notice, and with no reader the notice will start the one refresh."""
+        self._wanted += 1
+        self._disturbed = True
+        self._echoes.news()
+
+    def invalidate(self) -> None:
+        self._wanted += 1
+        self._disturbed, self._ignored = True, False
+        self._echoes.news()
+        self.advance()
+
+    def interrupt(self, error: CallError | None) -> None:
+        """The server is gone. With no `error` another is about to take its place, and readers wait for it."""
+        self._wanted += 1
+        self._failures, self._ignored = 0, False
+        self._debouncer.stop()
+        self._later.stop()
+        if self._request is not None:
+            self._session.requests.forget(self._request)
+            self._session.link.release(self._request)
+            self._request = None
+        if error is not None:
+            self._tell_readers(self._wanted, error)
+
+    def clear(self) -> None:
+        self.items = None
+        self._schemas.clear()
+
+    def advance(self) -> None:
+        """Start a refresh if one is due and can be made. A reader does not wait for debounce or backoff."""
+        session = self._session
+        if not self._tracked or self._request is not None or self._wanted == self._covered:
+            return
+        backing_off = (self._failures and self._later.running) or (
+            self._echoes.holding and self.items is not None
+        )
+        if not self._readers and (self._debouncer.pending or backing_off):
+            return
+        # Subscribe first, then list, or a change between the two would be missed.
+        if session.outbound.ready and session.subscriptions.settle() and self._request is None:
+            self._restarts = 0
+            self._started_at = self._agenda.now
+            self._start()
+
+    def _start(self) -> None:
+        session = self._session
+        self._debouncer.stop()
+        self._later.stop()
+        self._passes += 1
+        self._covering, self._disturbed = self._wanted, False
+        headers = session.link.exchanges and session.revision.stateless
+        progress = Pass(self.kind, self._limits, self._agenda.emit, headers)
+        if session.capabilities.get(self.kind.topic) is None or self._ignored:
+            self._publish(progress)
+        else:
+            self._fetch(progress)
+
+    def _fetch(self, progress: Pass) -> None:
+        self._request = self._session.requests.send(
+            self.kind.method,
+            {} if progress.cursor is None else {"cursor": progress.cursor},
+            lambda outcome: self._take(progress, outcome),
+            timeout=self._limits.lookup_timeout
+            if self._unknown_method_failure(progress) == SILENCE
+            else self._limits.call_timeout,
+        )
+
+    def _unknown_method_failure(self, progress: Pass) -> Manner | None:
+        """The failure that would mean "no such method", besides -32601.
+
+        Templates have no capability of their own, and many servers with resources know nothing of them.
+        """
+        doubtful = self.kind is TEMPLATES and not self.items and not progress.pages
+        return self._session.lifecycle.unknown_method_failure if doubtful else None
+
+    def _take(self, progress: Pass, outcome: Outcome) -> None:
+        self._request = None
+        may_restart, unknown_method_failure = (
+            self._restarts < self._limits.paging_restarts,
+            self._unknown_method_failure(progress),
+        )
+        try:
+            if not isinstance(outcome, dict):
+                raise outcome
+            self._check_hints(outcome)
+            progress.add(outcome)
+        except CallError as error:
+            if isinstance(error, RemoteError) and error.code == METHOD_NOT_FOUND and not progress.pages:
+                self._publish(progress)
+            elif manner_of(error) == unknown_method_failure:
+                if isinstance(error, CallTimeout):
+                    self._ignored = True
+                    self._agenda.emit(Violation("unanswered", f"{error}, so that list counts as empty"))
+                self._publish(progress)
+            elif isinstance(error, RemoteError) and progress.pages and may_restart:
+                self._restart()  # The cursor may have expired.
+            else:
+                self._fail(error.with_traceback(None))
+            return
+        if self._disturbed and may_restart and (progress.cursor is not None or progress.pages > 1):
+            self._restart()
+        elif progress.cursor is not None:
+            self._fetch(progress)
+        else:
+            self._publish(progress)
+
+    def _check_hints(self, page: Object) -> None:
+        if self._session.call_flow.note_type(page) != "complete":
+            raise BadResponse(f"the result of {self.kind.method} is not complete")
+        if (
+            self.items is None
+            and self._session.revision.stateless
+            and not page.keys() >= {"ttlMs", "cacheScope"}
+        ):
+            self._agenda.emit(
+                Violation("missing-field", f"{self.kind.method} gave no ttlMs or no cacheScope")
+            )
+
+    def _restart(self) -> None:
+        self._restarts += 1
+        self._start()
+
+    def _publish(self, progress: Pass) -> None:
+        old, new = self.items or {}, progress.items
+        added, removed = [key for key in new if key not in old], [key for key in old if key not in new]
+        changed = [key for key in new if key in old and _differs(old[key], new[key])]
+        self._echoes.refreshed(differs=bool(added or removed or changed))
+        if added or removed or changed:
+            self._agenda.emit(CatalogChanged(self.kind.name, added, removed, changed, self.items is None))
+            self._poll_interval = 0
+        for key in (*removed, *changed):
+            self._schemas.pop(key, None)
+        self.items, self.scope, self._incomplete = new, progress.scope, progress.cut
+        self._ttl, self.withheld = progress.ttl or 0, False
+        self._expires_at = self._agenda.now + self._ttl
+        self._covered, self._failures = self._covering, 0
+        self._plan_poll()
+        self._tell_readers(self._covered, None)
+        self.advance()
+
+    def _fail(self, error: CallError) -> None:
+        self._later.start(self._session.entropy.backoff(self._failures + 1, self._limits))
+        self._failures += 1
+        self._agenda.emit(Violation("failed-refresh", f"{self.kind.method} failed: {error}"))
+        self._tell_readers(self._covering, error)
+        self.advance()
+
+    def _tell_readers(self, covered: int, error: CallError | None) -> None:
+        for who, reader in list(self._readers.items()):
+            if reader[0] <= covered and self._readers.get(who) is reader:
+                del self._readers[who]
+                reader[1](error)
+
+    def _plan_poll(self) -> None:
+        """With no change stream a watcher polls, less and less often while nothing changes."""
+        limits = self._limits
+        if self._needs_polling() and not self._later.running and self._wanted == self._covered:
+            self._poll_interval = min(max(self._poll_interval * 1.5, limits.poll_floor), limits.poll_ceiling)
+            self._later.start(self._session.entropy.jitter(max(self._poll_interval, self._ttl)))
+
+    def _needs_polling(self) -> bool:
+        session = self._session
+        offered = session.capabilities.get(self.kind.topic) is not None
+        return session.catalog.watched and offered and not session.subscriptions.covers(self.kind.topic)
+
+    def _when_due(self) -> None:
+        if self._wanted == self._covered and self._needs_polling():
+            self._wanted += 1
+        self.advance()
+
+
+def _differs(old: Object, new: Object) -> bool:
+    # To Python, true and 1 are equal; in a schema they are not.
+    return old != new or (encode(old) != encode(new) and canonical(old) != canonical(new))

@@ -1,0 +1,181 @@
+"""A client's open calls: when each may go ahead, how long it may take, and its one ending."""
+
+import functools
+import math
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from ..actions import Completed, Failed, Progressed, Violation
+from ..errors import CallCancelled, CallError, CallTimeout, LimitExceeded, Misuse
+from ..limits import Limits
+from ..machine.agenda import Timer
+from ..machine.requests import Outcome, Requests, own_number
+from ..text import excerpt
+from ..wire.codec import Object, is_number
+from .call import Call
+from .questions import Questions
+
+Step: TypeAlias = Callable[[Call], None]
+
+
+class Outbound:
+    def __init__(self, requests: Requests, questions: Questions, limits: Limits) -> None:
+        self.calls: dict[int | None, Call] = {}
+        self.ready = False
+        self.down: CallError | None = None
+        """Why calls fail at once instead of waiting for the server."""
+        self.setback: CallError | None = None
+        """Why the server was last lost, or could not be reached."""
+        self.on_wait: Callable[[], None] = lambda: None
+        self._agenda = requests.link.agenda
+        self._requests = requests
+        self._questions = questions
+        self._limits = limits
+        self._waiting: OrderedDict[Call, Step] = OrderedDict()
+        self._last_id = 0
+        self._young: set[int] = set()
+        """Most calls end long before their time is up, so they share a timer until it first rings."""
+        self._young_timer = Timer(self._agenda, self._give_timers)
+        self._young_due = math.inf
+
+    def open(self, method: str, params: Object, timeout: float | None, max_duration: float | None) -> Call:
+        limits, now = self._limits, self._agenda.now
+        timeout = limits.call_timeout if timeout is None else timeout
+        max_duration = max(limits.call_max_duration, timeout) if max_duration is None else max_duration
+        if not (timeout > 0 and max_duration > 0):
+            raise Misuse("a call's timeout and max_duration must be above zero")
+        self._last_id += 1
+        call = self.calls[self._last_id] = Call(
+            self._last_id, method, params, timeout, now, now + max_duration
+        )
+        self._young.add(call.id)
+        if (due := now + min(timeout, max_duration)) < self._young_due:
+            self._young_due = due
+            self._young_timer.start_at(due)
+        return call
+
+    def begin(self, call: Call, step: Step) -> Call:
+        if len(self.calls) > self._limits.running_calls + self._limits.waiting_calls:
+            reason = f"too many open calls: the limit waiting_calls is {self._limits.waiting_calls}"
+            self.end(call, LimitExceeded(reason))
+        else:
+            self.proceed(call, step)
+        return call
+
+    def proceed(self, call: Call, step: Step) -> None:
+        """Take the call's next step, as soon as the server is there and reading."""
+        if call.outcome is not None:
+            return
+        if self.ready and not self._waiting and not self._requests.link.congested:
+            step(call)
+        elif self.down is not None:
+            self.fail(call, self.down)
+        else:
+            self._waiting[call] = step
+            self.on_wait()
+
+    def resume(self) -> None:
+        if self.ready and not self._requests.link.congested:
+            waiting, self._waiting = self._waiting, OrderedDict()
+            while waiting and self.ready and not self._requests.link.congested:
+                call, step = waiting.popitem(last=False)
+                if call.outcome is None:
+                    step(call)
+            waiting.update(self._waiting)
+            self._waiting = waiting
+
+    def fail(self, call: Call, error: CallError) -> None:
+        stand_in = call.fallback() if call.fallback is not None else None
+        self.end(call, error if stand_in is None else stand_in)
+
+    def fail_waiting(self, error: CallError) -> None:
+        for call in list(self._waiting):
+            self.fail(call, error)
+
+    def fail_sent(self, error: CallError) -> None:
+        """Fail the calls that reached the server. They may have run, so they are never sent again."""
+        for call in list(self.calls.values()):
+            if call.request is not None or call.follower is not None or call.rounds:
+                self.fail(call, error)
+
+    def end(self, call: Call, outcome: Outcome) -> None:
+        """End the call if it is open, and stop whatever remote work is still being done for it."""
+        if call.outcome is not None:
+            return
+        call.outcome = outcome
+        del self.calls[call.id]
+        if self._waiting:
+            self._waiting.pop(call, None)
+        if call.timer is not None:
+            call.timer.stop()
+            call.timer = None
+        else:
+            self._young.discard(call.id)
+            if not self._young:
+                self._young_due = math.inf
+                self._young_timer.stop()
+        if call.request is not None:
+            if "task" in call.params:
+                # Only `tasks/cancel` may stop a task, and that needs the id which the response brings.
+                self._requests.disown(call.request, self._limits.ack_timeout)
+            else:
+                self._requests.cancel(call.request, str(outcome))
+            call.request = None
+        if call.follower is not None:
+            call.follower.stop()
+        for question in call.questions:
+            self._questions.abandon(question)
+        if call.unpark is not None:
+            call.unpark()
+        self._agenda.emit(Completed(call, outcome) if isinstance(outcome, dict) else Failed(call, outcome))
+
+    def close(self) -> None:
+        self.ready = False
+        self.down = CallCancelled("the client was closed")
+        for call in list(self.calls.values()):
+            if call.follower is not None:
+                call.follower.leave()  # A task outlives its client, and can be picked up again.
+            self.end(call, self.down)
+
+    def take_progress(self, params: Object) -> None:
+        call = self.calls.get(own_number(params.get("progressToken")))
+        if call is not None and (call.request is not None or call.follower is not None):
+            self.report(call, params)
+
+    def report(self, call: Call, report: Any) -> None:
+        value, total, message = report.get("progress"), report.get("total"), report.get("message")
+        if not is_number(value):
+            self._agenda.emit(Violation("malformed-message", "progress is not a number", excerpt(report)))
+            return
+        if value > call.reached:
+            call.reached, call.active_at = value, max(call.active_at, self._agenda.now)
+        if call.progress is None or value > call.progress.progress:
+            call.progress = Progressed(
+                call, value, total if is_number(total) else None, message if type(message) is str else None
+            )
+            self._agenda.emit(call.progress)
+
+    def _give_timers(self) -> None:
+        young, self._young, self._young_due = sorted(self._young), set(), math.inf
+        for call in filter(None, map(self.calls.get, young)):
+            call.timer = Timer(self._agenda, functools.partial(self._check_time, call))
+            self._check_time(call)
+
+    def _check_time(self, call: Call) -> None:
+        # Signs of life only move `active_at`; the one timer finds that out when it fires.
+        now = self._agenda.now
+        paused = bool(call.questions) or self._questions.unowned > 0
+        held_until = self._requests.link.held_until(call.request)
+        idle_at = call.timeout + (
+            now if paused else max(call.active_at, self._questions.unowned_at, held_until)
+        )
+        name = excerpt(call.tool or call.method, 80)
+        if now >= call.ends_at:
+            self.fail(call, CallTimeout(f"{name} did not finish within {call.ends_at - call.started_at:g} s"))
+        elif now >= idle_at:
+            what = "answer or progress from the server" if self.ready else "connection to the server"
+            cause = "" if self.ready or self.setback is None else f"; the last failure: {self.setback}"
+            self.fail(call, CallTimeout(f"{name} timed out: no {what} for {call.timeout:g} s{cause}"))
+        elif call.timer is not None:
+            call.timer.start_at(min(idle_at, call.ends_at))

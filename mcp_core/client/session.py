@@ -1,0 +1,365 @@
+"""The client's side of a connection, through any number of restarts."""
+
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import unquote
+
+from ..actions import Started
+from ..entropy import Entropy
+from ..errors import CallCancelled, CallError, ConnectionLost, Misuse
+from ..limits import DEFAULT_LIMITS, Limits
+from ..machine.agenda import Agenda, Machine
+from ..machine.link import Link
+from ..machine.requests import Request, Requests
+from ..protocol.eras import Peer
+from ..protocol.extensions import check_identifier, check_method
+from ..protocol.lists import kind_named
+from ..protocol.log_levels import check_level
+from ..revisions import PLAIN_JSON_RPC, Revision, select
+from ..wire.codec import Object, member, snapshot
+from .call import Call
+from .call_flow import CallFlow
+from .capabilities import Offer
+from .catalog import Catalog
+from .dispatch import receive
+from .feeds import SessionFeed
+from .lifecycle import Lifecycle
+from .outbound import Outbound, Step
+from .questions import Answer, Question, Questions
+from .server_requests import ServerRequests
+from .subscriptions import Subscriptions
+from .tasks import TaskPoller
+
+
+class ClientSession(Machine):
+    """A client: messages and time in, actions out. With no `link`, call `connection_made` once connected.
+
+    Every method that returns a `Call` leads to exactly one `Completed` or `Failed` for it. `timeout` is the
+    longest silence that a call bears, and `max_duration` its hard deadline; both cancel the remote work.
+
+    `info` is the client's `name` and `version`, and `seed` is the source of jitter. `capabilities` declares
+    what the driver can answer (`elicitation`, `sampling`, `roots`). With `roots`, the core answers for
+    those itself. With `tasks=False`, the client does not take tasks.
+    """
+
+    def __init__(
+        self,
+        info: Object,
+        *,
+        seed: bytes,
+        capabilities: Object | None = None,
+        roots: list[Object] | None = None,
+        revisions: Iterable[str] | None = None,
+        log_level: str | None = "info",
+        tasks: bool = True,
+        check_output: bool = True,
+        restart: bool = True,
+        limits: Limits = DEFAULT_LIMITS,
+        link: Link | None = None,
+        agenda: Agenda | None = None,
+    ) -> None:
+        super().__init__(link.agenda if link else agenda or Agenda())
+        self.limits = limits
+        self.entropy = Entropy(seed)
+        self.link = link or Link(self.agenda)
+        self.server: Peer | None = None
+        """The server as it last described itself."""
+        self.closed = False
+        self.offer = Offer(
+            snapshot({"version": "0", **info}, limits),
+            select(revisions),
+            snapshot(capabilities or {}, limits),
+            tasks,
+            None if log_level is None else check_level(log_level),
+        )
+        self.requests = Requests(self.link)
+        self.questions = Questions(self.agenda, limits)
+        self.server_requests = ServerRequests(self.questions)
+        self.outbound = Outbound(self.requests, self.questions, limits)
+        self.catalog = Catalog(self)
+        self.subscriptions = Subscriptions(self)
+        self.call_flow = CallFlow(self, tasks=tasks, check_output=check_output)
+        self.followers: dict[str, TaskPoller] = {}
+        self.lifecycle = Lifecycle(self, restart=restart)
+        if roots is not None:
+            self.questions.roots = self._checked_roots(roots)
+            self.offer.features["roots"] = {"listChanged": True}
+
+    @property
+    def revision(self) -> Revision:
+        return PLAIN_JSON_RPC if self.server is None else self.server.revision
+
+    @property
+    def capabilities(self) -> Object:
+        """The server's."""
+        return {} if self.server is None else self.server.capabilities
+
+    # Inputs from the connection.
+
+    def connection_made(self, *, now: float) -> None:
+        self.agenda.now = now
+        self.lifecycle.connection_made()
+
+    def connection_lost(self, reason: str | CallError, *, now: float) -> None:
+        """Also for a connection that could not be made. A `Connect` follows, after a backoff."""
+        self.agenda.now = now
+        self.lifecycle.connection_lost(ConnectionLost(reason) if isinstance(reason, str) else reason)
+
+    def receive(self, message: Any, *, now: float, via: Request | None = None) -> None:
+        """Take one decoded message. `via` is the request on whose exchange it came. This never raises."""
+        self.agenda.now = now
+        if not self.closed:
+            receive(self, message, via)
+
+    def resume(self, *, now: float) -> None:
+        """The link is no longer congested."""
+        self.agenda.now = now
+        self.outbound.resume()
+
+    def request_failed(self, request: Request, error: CallError, *, now: float) -> None:
+        """The request's exchange ended with no response."""
+        self.agenda.now = now
+        self.requests.end(request, error)
+
+    def request_abandoned(self, request: Request, error: CallError, *, now: float) -> None:
+        """No response can reach us, though the server may still be working on it. So cancel it too."""
+        self.agenda.now = now
+        if request in self.requests:
+            self.requests.abandon(request, error)
+
+    def session_doubted(self, *, now: float) -> None:
+        """The server may have lost the session. The fate of a ping will tell."""
+        self.agenda.now = now
+        self.requests.send("ping", {}, lambda outcome: None, timeout=self.limits.call_timeout)
+
+    def session_lost(self, request: Request | None, error: CallError, *, now: float) -> None:
+        """The server refused `request` unseen, for want of a session. Agree anew, and send it once more."""
+        self.agenda.now = now
+        call = request.call if request is not None and request in self.requests else None
+        spared = call if call is not None and not call.retried else None
+        if request is not None and spared is not None:
+            self.requests.forget(request)
+            spared.request = None  # Where a connection ends with the session, the calls on it fail.
+        self.lifecycle.renew(f"the server lost the session ({error})")
+        if spared is not None:
+            self.call_flow.retry(spared)
+        elif request is not None:
+            self.requests.end(request, error)
+
+    def request_refused(self, request: Request, error: CallError, *, now: float) -> None:
+        """The request is known not to have run, so its call may be sent once more."""
+        self.agenda.now = now
+        if request.call is None or request.call.retried:
+            self.requests.end(request, error)
+        elif self.requests.forget(request):
+            self.call_flow.retry(request.call)
+
+    def stream_changed(self, is_open: bool, reason: str = "", *, now: float) -> None:
+        """The stream for notices of the handshake era opened, or closed or could not be had."""
+        self.agenda.now = now
+        if isinstance(self.subscriptions.feed, SessionFeed):
+            self.subscriptions.feed.stream_changed(is_open, reason)
+
+    def credentials_changed(self, *, now: float) -> None:
+        """Refetch whatever was cached with the scope `private`."""
+        self.agenda.now = now
+        self.catalog.drop_private()
+
+    # Calls.
+
+    def request(
+        self,
+        method: str,
+        params: Object | None = None,
+        *,
+        now: float,
+        timeout: float | None = None,
+        max_duration: float | None = None,
+    ) -> Call:
+        """Send any request. Input rounds and tasks are followed to the final result."""
+        call = self._open(method, params or {}, now, timeout, max_duration)
+        return self.outbound.begin(call, self.call_flow.send)
+
+    def call_tool(
+        self,
+        name: str,
+        arguments: Object | None = None,
+        *,
+        now: float,
+        timeout: float | None = None,
+        max_duration: float | None = None,
+        meta: Object | None = None,
+    ) -> Call:
+        """Call a tool as its listing says: with its headers, as a task if it can be, its output checked."""
+        if type(name) is not str or not isinstance(arguments, dict | None):
+            raise Misuse("a tool call takes a name, and a dict of arguments")
+        params: Object = {"name": name, "arguments": arguments or {}}
+        call = self._open(
+            "tools/call", {**params, "_meta": meta} if meta else params, now, timeout, max_duration
+        )
+        return self._start_tool(call, name, self.call_flow.look_up)
+
+    def resume_task(
+        self, task_id: str, *, now: float, timeout: float | None = None, max_duration: float | None = None
+    ) -> Call:
+        """Pick up a task by its id."""
+        if type(task_id) is not str:
+            raise Misuse("a task's id is a string")
+        call = self._open("tools/call", {"taskId": task_id}, now, timeout, max_duration)
+        call.task_id = task_id
+        return self._start_tool(call, "", lambda call: self.call_flow.follow(call, task_id))
+
+    def read_list(
+        self, kind: str, key: str | None = None, *, now: float, timeout: float | None = None
+    ) -> Call:
+        """The current list, as `{kind: [...], "stale": ...}`. With `key`, only that item, if there is one."""
+        which = kind_named(kind)
+        call = self._open(which.method, {}, now, timeout, None)
+        self.catalog.read_list(call, which, key)
+        return call
+
+    def read_resource(
+        self, uri: str, *, now: float, timeout: float | None = None, meta: Object | None = None
+    ) -> Call:
+        """Read a resource, from the cache while the server's TTL lasts."""
+        params: Object = {"uri": str(uri), "_meta": meta} if meta else {"uri": str(uri)}
+        call = self._open("resources/read", params, now, timeout, None)
+        return self.outbound.begin(call, self.catalog.read_resource)
+
+    def subscribe(self, uri: str, *, now: float, timeout: float | None = None) -> Call:
+        """Get `ResourceUpdated` for a resource from now on, across reconnections."""
+        call = self._open("resources/subscribe", {"uri": str(uri)}, now, timeout, None)
+        return self.subscriptions.subscribe(call)
+
+    def ping(self, *, now: float, timeout: float | None = None) -> Call:
+        return self.outbound.begin(self._open("ping", {}, now, timeout, None), self.call_flow.ping)
+
+    def wait_ready(self, *, now: float, timeout: float | None = None) -> Call:
+        """Completes when the server can take calls. It fails if the very first start does."""
+        call = self._open("connect", {}, now, timeout or 2 * self.limits.start_timeout, None)
+        return self.outbound.begin(call, lambda call: self.outbound.end(call, {}))
+
+    def cancel(self, call: Call, reason: str = "the call was cancelled", *, now: float) -> None:
+        """Cancelling a call that has ended does nothing."""
+        self.agenda.now = now
+        if self.outbound.calls.get(call.id) is call:
+            self.outbound.end(call, CallCancelled(reason))
+
+    # The client's own state.
+
+    def respond(self, question: Question, answer: Answer, *, now: float) -> None:
+        """Answer an `Asked`. A form's defaults are filled in. A withdrawn question takes no answer."""
+        self.agenda.now = now
+        self.questions.answer(question, answer)
+
+    def watch(self, watched: bool = True, *, now: float) -> None:
+        """Keep all four lists current without being asked, by polling if need be."""
+        self.agenda.now = now
+        self.catalog.watch(watched and not self.closed)
+
+    def unsubscribe(self, uri: str, *, now: float) -> None:
+        self.agenda.now = now
+        self.subscriptions.unsubscribe(str(uri))
+
+    def set_roots(self, roots: list[Object], *, now: float) -> None:
+        if self.questions.roots is None:
+            raise Misuse("this client was made without roots, and has not declared them to the server")
+        checked = self._checked_roots(roots)
+        self.agenda.now = now
+        changed, self.questions.roots = checked != self.questions.roots, checked
+        if changed and self.outbound.ready and not self.revision.stateless:
+            self.requests.notify("notifications/roots/list_changed")
+
+    def set_log_level(self, level: str | None, *, now: float) -> None:
+        """The least severe messages that the server should send; None for none."""
+        self.offer.log_level = None if level is None else check_level(level)
+        self.agenda.now = now
+        if self.outbound.ready:
+            self.declare()
+            self.send_log_level()
+
+    def set_extension(self, identifier: str, settings: Object | None) -> None:
+        """Declare an extension, or with None withdraw it. The handshake era hears at the next handshake."""
+        check_identifier(identifier)
+        if settings is None:
+            self.offer.extensions.pop(identifier, None)
+        else:
+            self.offer.extensions[identifier] = snapshot(settings, self.limits)
+        if self.outbound.ready:
+            self.declare()
+
+    def notify(self, method: str, params: Object | None = None, *, now: float) -> None:
+        """Send a notification of an extension. While there is no connection it is dropped."""
+        check_method(method)
+        params = snapshot(params or {}, self.limits)
+        self.agenda.now = now
+        if self.outbound.ready:
+            self.requests.notify(method, params)
+
+    def close(self, *, now: float) -> None:
+        """Cancel every open call and end the session. Tasks go on, and can be picked up again."""
+        if self.closed:
+            return
+        self.agenda.now = now
+        self.closed = True
+        self.lifecycle.stop()
+        self.subscriptions.close()
+        self.outbound.close()
+        self.catalog.close()
+        self.server_requests.reset()
+        self.questions.close()
+        for request in list(self.requests):
+            self.requests.forget(request)
+        self.link.close(self)
+
+    # For the session's parts.
+
+    def proxy(self, method: str, params: Object, meta: Object, *, hold: bool = False) -> Call:
+        """Pass on another client's request. It came off a wire, and that client decides when to give up."""
+        call = self.outbound.open(method, params, self.limits.max_task_ttl, None)
+        call.proxied = meta
+        if method == "tools/call":
+            call.tool = params["name"]
+        return call if hold else self.pass_on(call)
+
+    def pass_on(self, call: Call) -> Call:
+        """Send a call that `proxy` held, unless it has ended meanwhile."""
+        return self.outbound.begin(call, self.call_flow.send if call.tool is None else self.call_flow.look_up)
+
+    def declare(self) -> None:
+        self.requests.meta = self.offer.meta(self.revision)
+        self.questions.offer = Peer(self.revision, self.offer.capabilities(self.revision))
+
+    def send_log_level(self) -> None:
+        if not self.revision.stateless and self.capabilities.get("logging") is not None:
+            # The handshake era cannot turn logs off, so the rest are dropped as they arrive.
+            params = {"level": self.offer.log_level or "emergency"}
+            self.requests.send(
+                "logging/setLevel", params, lambda outcome: None, timeout=self.limits.ack_timeout
+            )
+
+    def _open(
+        self, method: str, params: Object, now: float, timeout: float | None, max_duration: float | None
+    ) -> Call:
+        if self.closed:
+            raise Misuse("the client is closed")
+        if type(method) is not str or not isinstance(params, dict):
+            raise Misuse("a request takes a method's name, and a dict of params")
+        params = snapshot({"params": params}, self.limits)["params"]
+        self.agenda.now = now
+        return self.outbound.open(method, params, timeout, max_duration)
+
+    def _start_tool(self, call: Call, name: str, step: Step) -> Call:
+        call.tool = name
+        self.agenda.emit(Started(call))
+        return self.outbound.begin(call, step)
+
+    def _checked_roots(self, roots: list[Object]) -> list[Object]:
+        copy: list[Object] = snapshot(list(roots), self.limits)
+        for root in copy:
+            uri = str(member(root, "uri"))
+            if not uri.startswith("file://"):
+                raise Misuse(f"a root needs a uri that starts with file://, and {root!r} has none")
+            if ".." in unquote(uri).replace("\\", "/").split("/"):
+                raise Misuse(f"a root cannot have .. in its path, as {uri!r} does")
+        return copy

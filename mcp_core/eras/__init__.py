@@ -1,1 +1,0 @@
-"""What differs between revisions. No version is compared outside this package and its table."""

@@ -1,0 +1,113 @@
+"""One list of one backend, as it is published: filtered, renamed and checked."""
+
+from __future__ import annotations
+
+import contextlib
+
+import attrs
+
+from ..errors import Misuse
+from ..limits import Limits
+from ..protocol.lists import PROMPTS, TEMPLATES, TOOLS, Kind
+from ..protocol.uri_template import UriTemplate
+from ..server.entry import Entry
+from ..wire.codec import Object, member
+from .backend import Backend
+from .items import OPTIONAL_FIELDS, well_typed
+from .naming import SEPARATOR, marked_name, plain_name, uri_prefix
+
+
+@attrs.frozen
+class Route:
+    """The target of a published entry."""
+
+    backend: Backend
+    key: str
+    """The backend's own name, URI or template for it."""
+    prefix: str = ""
+    """What was put in front of its URI."""
+
+
+class PublishedList:
+    """It never changes, and is kept while it `fits`, so that a change costs little more than its own list.
+
+    `taken` holds the names of the backends that come before this one. `previous` lends the entries of the
+    items that are as they were.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        kind: Kind,
+        items: dict[str, Object] | None,
+        taken: set[str],
+        previous: PublishedList | None,
+        name_length: int,
+        limits: Limits,
+        *,
+        tasks_optional: bool,
+    ) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.complete = items is not None or not backend.spec.filters
+        """The patterns are known to hide nothing of this list."""
+        self.denied: list[UriTemplate] = []
+        self._backend, self._kind, self._items = backend, kind, items
+        self._spec, self._makes_tasks = backend.spec, backend.makes_tasks
+        self._made: dict[tuple[str, str], tuple[Object, Entry | None]] = {}
+        self._wanted: set[str] = set()
+        known = previous._made if previous and previous._makes_tasks == self._makes_tasks else {}
+        for key, item in (items or {}).items():
+            published, prefix = self._name(key, taken, name_length)
+            # A pattern for the plain name holds too, so a mark is no way round it.
+            plain = (self._spec.name + SEPARATOR + key,) if kind is TOOLS or kind is PROMPTS else ()
+            if not self._spec.permits(key, published, *plain):
+                self._hide(key, published)
+            elif published not in taken and published not in self.entries:
+                was, entry = known.get((key, published), (None, None))
+                # To Python, true and 1 are equal; in a schema they are not.
+                if was is not item and repr(was) != repr(item):
+                    offered = self._offer(item, published, tasks_optional)
+                    entry = self._entry(Route(backend, key, prefix), offered, limits)
+                self._made[key, published] = item, entry
+                if entry is not None:
+                    self.entries[published] = entry
+        self.clashes = self._wanted & taken
+
+    def fits(self, items: dict[str, Object] | None, taken: set[str]) -> bool:
+        same = (self._spec, self._makes_tasks) == (self._backend.spec, self._backend.makes_tasks)
+        return same and items is self._items and self._wanted & taken == self.clashes
+
+    def _name(self, key: str, taken: set[str], longest: int) -> tuple[str, str]:
+        backend, named = self._spec.name, self._kind is TOOLS or self._kind is PROMPTS
+        published, prefix = plain_name(backend, key, longest) if named else key, ""
+        if published is not None:
+            self._wanted.add(published)
+        if published is None or published in taken or published in self.entries:
+            prefix = "" if named else uri_prefix(backend)
+            published = marked_name(backend, key, longest) if named else prefix + key
+            self._wanted.add(published)
+        return published, prefix
+
+    def _hide(self, key: str, published: str) -> None:
+        self.complete = False
+        if self._kind is TEMPLATES and self._spec.denies(key, published):
+            with contextlib.suppress(ValueError):  # What is no template matches no URI.
+                self.denied.append(UriTemplate(key))
+
+    def _offer(self, item: Object, published: str, tasks_optional: bool) -> Object:
+        item = {**well_typed(item, OPTIONAL_FIELDS[self._kind]), self._kind.key: published}
+        support = member(item, "execution", "taskSupport")
+        may_choose = self._makes_tasks if support is None else support == "required" and tasks_optional
+        if self._kind is TOOLS and may_choose:
+            others = item["execution"] if type(item.get("execution")) is dict else {}
+            item["execution"] = {**others, "taskSupport": "optional"}
+        return item
+
+    def _entry(self, route: Route, item: Object, limits: Limits) -> Entry | None:
+        kind = self._kind.name
+        try:
+            # A call becomes a task here only when the backend has made it one.
+            return Entry(kind, item, route, completer=route, ask_first=True, checked=False, limits=limits)
+        except Misuse as error:
+            self._backend.quote("warning", f"left out of the {kind}: {error}")
+            return None

@@ -1,0 +1,31 @@
+"""A burst becomes one event, and endless change cannot put it off."""
+
+from collections.abc import Callable
+
+from ..limits import Limits
+from .agenda import Agenda, Timer
+
+
+class Debouncer:
+    """Fires once it has been left alone for the quiet period, or at the maximum delay."""
+
+    __slots__ = ("_agenda", "_latest", "_limits", "_timer")
+
+    def __init__(self, agenda: Agenda, limits: Limits, callback: Callable[[], None]) -> None:
+        self._agenda = agenda
+        self._limits = limits
+        self._timer = Timer(agenda, callback)
+        self._latest = 0.0
+
+    @property
+    def pending(self) -> bool:
+        return self._timer.running
+
+    def touch(self) -> None:
+        now = self._agenda.now
+        if not self._timer.running:
+            self._latest = now + self._limits.max_delay
+        self._timer.start_at(min(now + self._limits.quiet_period, self._latest))
+
+    def stop(self) -> None:
+        self._timer.stop()

@@ -1,0 +1,175 @@
+"""Tells every listening client of every change, once."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+from ..actions import Send
+from ..errors import INVALID_PARAMS, ProtocolError
+from ..limits import Limits
+from ..machine.agenda import Agenda
+from ..machine.budget import Budget
+from ..machine.debounce import Debouncer
+from ..machine.link import Link
+from ..protocol.lists import NOTICES, TOPICS, ancestors
+from ..protocol.meta import SUBSCRIPTION
+from ..wire.codec import Object, encode
+from ..wire.envelope import Id, notification, with_meta
+from .registry import Mark, Registry
+
+_PER_URI = 320
+"""Roughly what Python spends on a subscription, beyond its URI."""
+
+
+class Listener:
+    """A session of the handshake era, or one `subscriptions/listen`."""
+
+    __slots__ = ("link", "route", "subscription", "told", "updated", "uri_bytes", "uris")
+
+    def __init__(self, link: Link, route: Any = None, subscription: Id | None = None) -> None:
+        self.link = link
+        self.route = route
+        self.subscription = subscription
+        self.told: dict[str, Mark] = {}
+        """The topics that it follows, each as it stood at the last notice."""
+        self.uris: dict[str, None] = {}
+        self.uri_bytes = 0
+        self.updated: dict[str, None] = {}
+
+    def send(self, method: str, params: Object, about: str | None = "", route: Any = None) -> None:
+        self.deliver(_write(method, params, self.subscription), about, route)
+
+    def deliver(self, written: tuple[Object, bytes], about: str | None = "", route: Any = None) -> None:
+        """Notices about the same thing collapse while they wait; one about None never does.
+
+        `route` puts the notice ahead of a response, but a listen's notices never leave the listen.
+        """
+        message, data = written
+        key = None if about is None else (message["method"], self.subscription, about)
+        self.link.send(Send(message, data, route if self.subscription is None else self.route, False, key))
+
+
+def _write(method: str, params: Object, subscription: Id | None) -> tuple[Object, bytes]:
+    if subscription is not None:
+        params = with_meta(params, {SUBSCRIPTION: subscription})
+    message = notification(method, params)
+    return message, encode(message)
+
+
+class Announcer:
+    def __init__(self, agenda: Agenda, limits: Limits, registry: Registry, budget: Budget) -> None:
+        self.version = 0
+        """Counts changes of any kind, so that a call can tell whether one happened while it ran."""
+        self._changed_at = dict.fromkeys(TOPICS, 0)
+        self._limits = limits
+        self._registry = registry
+        self._budget = budget
+        self._listeners: dict[Listener, None] = {}
+        self._by_uri: dict[str, dict[Listener, None]] = {}
+        self._with_updates: dict[Listener, None] = {}
+        self._updates = Debouncer(agenda, limits, self._announce_updates)
+        self._lists = {
+            topic: Debouncer(agenda, limits, functools.partial(self._announce_list, topic))
+            for topic in TOPICS
+        }
+
+    @property
+    def pending(self) -> bool:
+        """Some change is still being debounced."""
+        return self._updates.pending or any(debouncer.pending for debouncer in self._lists.values())
+
+    def add(self, listener: Listener, topics: Iterable[str]) -> None:
+        listener.told = {topic: self._registry.marks[topic] for topic in topics}
+        self._listeners[listener] = None
+
+    def start_afresh(self) -> None:
+        """No client has been shown a list yet, so the changes so far are news to nobody."""
+        for listener in self._listeners:
+            self.add(listener, list(listener.told))
+
+    def remove(self, listener: Listener) -> None:
+        for uri in list(listener.uris):
+            self.unsubscribe(listener, uri)
+        listener.told.clear()
+        listener.updated.clear()
+        self._with_updates.pop(listener, None)
+        self._listeners.pop(listener, None)
+
+    def subscribe(self, listener: Listener, uris: list[str]) -> None:
+        new = set(uris).difference(listener.uris)
+        size = listener.uri_bytes + sum(map(len, new))
+        if len(listener.uris) + len(new) > (limit := self._limits.subscriptions):
+            raise ProtocolError(INVALID_PARAMS, f"Too many subscriptions: the limit subscriptions is {limit}")
+        if size > (limit := self._limits.connection_bytes):
+            reason = f"The subscribed URIs are too long: the limit connection_bytes is {limit}"
+            raise ProtocolError(INVALID_PARAMS, reason)
+        self._budget.take(size - listener.uri_bytes + _PER_URI * len(new))
+        listener.uri_bytes = size
+        for uri in uris:
+            listener.uris[uri] = None
+            self._by_uri.setdefault(uri, {})[listener] = None
+
+    def unsubscribe(self, listener: Listener, uri: str) -> None:
+        if uri in listener.uris:
+            del listener.uris[uri], self._by_uri[uri][listener]
+            listener.uri_bytes -= len(uri)
+            self._budget.give_back(len(uri) + _PER_URI)
+            if not self._by_uri[uri]:
+                del self._by_uri[uri]
+
+    def subscribed_uris(self) -> list[str]:
+        return list(self._by_uri)
+
+    def list_changed(self, topic: str) -> None:
+        self.version = self._changed_at[topic] = self.version + 1
+        if self._listeners:
+            self._lists[topic].touch()
+
+    def changed_since(self, version: int) -> list[str]:
+        return [topic for topic, at in self._changed_at.items() if at > version]
+
+    def resource_updated(self, uri: str) -> None:
+        for subscribed in ancestors(uri):
+            for listener in self._by_uri.get(subscribed, ()):
+                # Past the limit, one notice for the subscribed URI stands for everything below it.
+                crowded = len(listener.updated) >= self._limits.subscriptions
+                listener.updated[subscribed if crowded else uri] = None
+                self._with_updates[listener] = None
+        if self._with_updates:
+            self.version += 1
+            self._updates.touch()
+
+    def flush(self, listener: Listener, route: Any = None) -> None:
+        """Tell one listener now what it would hear after the debounce."""
+        for topic in listener.told:
+            if self._catch_up(listener, topic):
+                listener.send(NOTICES[topic], {}, route=route)
+        self._send_updates(listener, route)
+
+    def close(self) -> None:
+        for debouncer in (self._updates, *self._lists.values()):
+            debouncer.stop()
+
+    def _catch_up(self, listener: Listener, topic: str) -> bool:
+        told = listener.told[topic]
+        listener.told[topic] = self._registry.marks[topic]
+        return self._registry.differs_from(topic, told)
+
+    def _announce_list(self, topic: str) -> None:
+        written = functools.cache(functools.partial(_write, NOTICES[topic], {}))  # Once for each listen id.
+        for listener in self._listeners:
+            if topic in listener.told and self._catch_up(listener, topic):
+                listener.deliver(written(listener.subscription))
+
+    def _announce_updates(self) -> None:
+        for listener in list(self._with_updates):
+            self._send_updates(listener, None)
+
+    def _send_updates(self, listener: Listener, route: Any) -> None:
+        for uri in listener.updated:
+            if any(subscribed in listener.uris for subscribed in ancestors(uri)):
+                listener.send("notifications/resources/updated", {"uri": uri}, uri, route)
+        listener.updated.clear()
+        self._with_updates.pop(listener, None)

@@ -1,0 +1,190 @@
+"""A request that a server is working on."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from ..actions import Abort, Ended, Received
+
+if TYPE_CHECKING:
+    from ..errors import ProtocolError
+    from ..machine.link import Link
+    from ..principal import Principal
+    from ..protocol.eras import Peer
+    from ..wire.codec import Object
+    from ..wire.envelope import Id
+    from .entry import Entry
+    from .progress import ProgressThrottle
+    from .registry import Registry
+    from .session import ServerSession
+    from .slots import RunSlots
+    from .tasks import LiveTask
+
+
+class Phase(enum.Enum):
+    PARKED = "parked"
+    """The core has it: it is new, listening, or waiting for an answer or a store."""
+    QUEUED = "queued"
+    RUNNING = "running"
+    FINISHED = "finished"
+    ABORTED = "aborted"
+
+
+PARKED, QUEUED, RUNNING, FINISHED, ABORTED = Phase
+
+_ENDINGS = {"respond": FINISHED, "cancel or close": ABORTED}
+PHASES: dict[Phase, dict[str, Phase]] = {
+    PARKED: {"no slot is free": QUEUED, "take a slot": RUNNING, **_ENDINGS},
+    QUEUED: {"take a slot": RUNNING, **_ENDINGS},
+    RUNNING: {"ask the client": PARKED, **_ENDINGS},
+    FINISHED: {},
+    ABORTED: {},
+}
+"""For each phase, the events that can happen in it and the phase that each leads to."""
+
+
+class ServerCall:
+    """A request on a server, the same through rounds and as a task. Drivers read it and set only `tag`."""
+
+    __slots__ = (
+        "__weakref__",
+        "answers",
+        "arguments",
+        "changes_seen",
+        "entry",
+        "id",
+        "link",
+        "meta",
+        "method",
+        "on_end",
+        "params",
+        "peer",
+        "pending",
+        "phase",
+        "principal",
+        "round",
+        "route",
+        "session",
+        "size",
+        "slots",
+        "state",
+        "tag",
+        "target",
+        "task",
+        "throttle",
+        "unpark",
+        "view",
+    )
+
+    def __init__(
+        self,
+        session: ServerSession,
+        id: Id,
+        method: str,
+        params: Object,
+        meta: Object,
+        peer: Peer,
+        link: Link,
+        route: Any,
+        principal: Principal | None,
+        size: int,
+    ) -> None:
+        self.session = session
+        self.id = id
+        self.method = method
+        self.params = params
+        self.meta = meta
+        self.peer = peer
+        """The client's revision, capabilities, identity and log level, alike in both eras."""
+        self.link = link
+        self.route = route
+        self.principal = principal
+        self.size = size
+        self.arguments: Object = params
+        """A tool's or a prompt's arguments, a template's variables, or else the params."""
+        self.answers: Object = {}
+        """The client's answers from every round so far, by key."""
+        self.entry: Entry | None = None
+        """The tool, prompt or resource that is called; None for an extension's method."""
+        self.target: Any = None
+        """What the driver registered to handle the call."""
+        self.state: Any = None
+        """The `state` of the previous round's `InputRequired`."""
+        self.round = 0
+        self.task: LiveTask | None = None
+        self.tag: Any = None
+        self.phase = PARKED
+        self.slots: RunSlots | None = None
+        self.throttle: ProgressThrottle | None = None
+        self.unpark: Callable[[], None] | None = None
+        """Lets go of whatever the call is parked on."""
+        self.on_end: Callable[[ServerCall], None] | None = None
+        """Tells a part of the core that the call has finished or was aborted."""
+        self.view: Registry | None = None
+        """What this client is offered, where that is not the hub's registry."""
+        self.pending = False
+        """It stands in its session's table of open requests."""
+        self.changes_seen = 0
+
+    @property
+    def aborted(self) -> bool:
+        return self.phase is ABORTED
+
+    @property
+    def ended(self) -> bool:
+        return self.phase is FINISHED or self.phase is ABORTED
+
+    def park(self, unpark: Callable[[], None] | None = None) -> None:
+        """Give up the running slot until something else moves the call on."""
+        self._leave(PARKED)
+        self.unpark = unpark
+
+    def finish(self, outcome: Object | ProtocolError) -> None:
+        if self.throttle is not None:
+            self.throttle.flush()
+        self._leave(FINISHED)
+
+    def abort(self, reason: str, error: ProtocolError | None = None) -> None:
+        if self.ended:
+            return
+        if self.phase is RUNNING:
+            self.link.agenda.emit(Abort(self, reason))
+        if self.throttle is not None:
+            self.throttle.stop()
+        self._leave(ABORTED)
+
+    def _leave(self, phase: Phase) -> None:
+        was, self.phase = self.phase, phase
+        if self.unpark is not None:
+            unpark, self.unpark = self.unpark, None
+            unpark()
+        if self.slots is not None:
+            self.slots.left(self, was)
+        if self.on_end is not None and phase is not PARKED:
+            on_end, self.on_end = self.on_end, None
+            on_end(self)
+
+    def __repr__(self) -> str:
+        return f"<ServerCall {self.id!r} {self.method!r} {self.phase.value}>"
+
+
+class ObservedCall(ServerCall):
+    """Tells the driver when it begins and ends. It is a class apart so that other calls pay nothing."""
+
+    __slots__ = ()
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.session.agenda.emit(Received(self))
+
+    def finish(self, outcome: Object | ProtocolError) -> None:
+        if not self.ended:
+            self.session.agenda.emit(Ended(self, outcome))
+        super().finish(outcome)
+
+    def abort(self, reason: str, error: ProtocolError | None = None) -> None:
+        if not self.ended:
+            self.session.agenda.emit(Ended(self, error))
+        super().abort(reason)

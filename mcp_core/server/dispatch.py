@@ -1,0 +1,176 @@
+"""What a server does with each method. A function here answers its call, parks it, or has it invoked.
+
+Each may raise `ProtocolError`, before it has changed anything.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import TypeAlias
+
+from ..errors import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError, ResourceNotFound
+from ..protocol.eras import log_level
+from ..protocol.extensions import offered
+from ..protocol.inputs import METHODS_WITH_ROUNDS, missing_capability
+from ..protocol.lists import KINDS, PROMPTS, RESOURCES, TEMPLATES, TOOLS, Kind
+from ..protocol.shapes import tool_error
+from ..revisions import REVISIONS, Revision
+from ..text import excerpt
+from ..wire.codec import Object, member
+from ..wire.params import object_param, string_param
+from . import rounds
+from . import subscriptions as listening
+from . import task_methods as tasks
+from .call import ServerCall
+from .entry import Entry
+from .results import shape_error, with_cache_hints
+
+Method: TypeAlias = Callable[[ServerCall], None]
+
+
+def _call_tool(call: ServerCall) -> None:
+    params = call.params
+    entry = _find(call, TOOLS, params, "name", "tool")
+    arguments = call.arguments = object_param(params, "arguments")
+    refusal = None
+    if entry.input is not None and (problem := entry.input.problem(arguments)):
+        refusal = tool_error(f"Invalid arguments for the tool {entry.key}: {problem}")
+    as_task = (entry.task_support is not None or "task" in params) and tasks.wanted(call, entry)
+    if as_task and call.peer.revision.tasks == "core":
+        call.session.hub.tasks.start(call, refusal)  # The client is owed a task, whatever comes of it.
+    elif refusal is not None:
+        call.session.inbound.reply(call, refusal)
+    elif as_task and not entry.ask_first:
+        call.session.hub.tasks.start(call)
+    else:
+        _invoke(call)
+
+
+def _get_prompt(call: ServerCall) -> None:
+    entry = _find(call, PROMPTS, call.params, "name", "prompt")
+    call.arguments = object_param(call.params, "arguments")
+    declared = entry.item.get("arguments")  # In a gateway, that is a peer's word.
+    for argument in declared if type(declared) is list else ():
+        if member(argument, "required") and call.arguments.get(name := str(argument.get("name"))) is None:
+            raise ProtocolError(INVALID_PARAMS, f"The prompt {entry.key} needs the argument {name}")
+    _invoke(call)
+
+
+def _read_resource(call: ServerCall) -> None:
+    uri = string_param(call.params, "uri")
+    found = (call.view or call.session.hub.registry).resolve(uri)
+    if found is None:
+        call.session.inbound.reply(call, shape_error(call, ResourceNotFound(uri)))
+        return
+    entry, call.arguments = found
+    _assign(call, entry)
+    _invoke(call)
+
+
+def _complete(call: ServerCall) -> None:
+    reference, argument = object_param(call.params, "ref"), object_param(call.params, "argument")
+    string_param(argument, "name")
+    string_param(argument, "value")
+    object_param(object_param(call.params, "context"), "arguments")
+    if reference.get("type") == "ref/prompt":
+        entry = _find(call, PROMPTS, reference, "name", "prompt")
+    elif reference.get("type") == "ref/resource":
+        uri = string_param(reference, "uri")
+        kind = RESOURCES if uri in (call.view or call.session.hub.registry).entries[RESOURCES] else TEMPLATES
+        entry = _find(call, kind, reference, "uri", "resource template")
+    else:
+        raise ProtocolError(INVALID_PARAMS, "ref.type must be ref/prompt or ref/resource")
+    if entry.completer is None:
+        call.session.inbound.reply(call, {"completion": {"values": [], "total": 0, "hasMore": False}})
+    else:
+        call.target = entry.completer
+        _invoke(call)
+
+
+def _list(kind: Kind, call: ServerCall) -> None:
+    hub = call.session.hub
+    page = (call.view or hub.registry).page(
+        kind, call.params.get("cursor"), hub.page_size, call.peer.revision
+    )
+    call.session.inbound.reply(call, with_cache_hints(call, page))
+
+
+def _discover(call: ServerCall) -> None:
+    hub = call.session.hub
+    result = {"supportedVersions": list(hub.revisions), **hub.describe(call.peer.revision)}
+    call.session.inbound.reply(call, with_cache_hints(call, result))
+
+
+def _initialize(call: ServerCall) -> None:
+    hub, revision = call.session.hub, call.session.initialize(call).revision
+    result = {"protocolVersion": revision.name, "serverInfo": hub.info, **hub.describe(revision)}
+    call.session.inbound.reply(call, result)
+
+
+def _ping(call: ServerCall) -> None:
+    call.session.inbound.reply(call, {})
+
+
+def _set_level(call: ServerCall) -> None:
+    call.peer.log_level = log_level(call.params.get("level"))
+    call.session.inbound.reply(call, {})
+
+
+def call_extension(call: ServerCall) -> None:
+    """Any method that the revision does not have."""
+    known = call.session.hub.methods.get(call.method)
+    if known is None:
+        raise ProtocolError(METHOD_NOT_FOUND, f"Method not found: {excerpt(call.method, 100)}")
+    call.target, extension = known
+    if extension is not None and extension not in offered(call.peer.capabilities):
+        raise missing_capability({"extensions": {extension: {}}}, f"the extension {extension}")
+    _invoke(call)
+
+
+def _find(call: ServerCall, kind: Kind, params: Object, field: str, noun: str) -> Entry:
+    key = params.get(field)
+    entry = (call.view or call.session.hub.registry).entries[kind].get(key) if type(key) is str else None
+    if entry is None:
+        raise ProtocolError(INVALID_PARAMS, f"Unknown {noun}: {excerpt(string_param(params, field))}")
+    _assign(call, entry)
+    return entry
+
+
+def _assign(call: ServerCall, entry: Entry) -> None:
+    if entry.scopes and call.principal is not None:
+        call.principal.require(entry.scopes)
+    call.entry, call.target = entry, entry.target
+    params: Object = call.params
+    continues = "requestState" in params or "inputResponses" in params
+    if continues and call.peer.revision.stateless and call.method in METHODS_WITH_ROUNDS:
+        rounds.resume(call)
+
+
+def _invoke(call: ServerCall) -> None:
+    call.session.inbound.hold(call)
+    call.session.slots.enter(call)
+
+
+_EVERYWHERE: dict[str, Method] = {
+    "tools/call": _call_tool,
+    "prompts/get": _get_prompt,
+    "resources/read": _read_resource,
+    "completion/complete": _complete,
+    **{kind.method: functools.partial(_list, kind) for kind in KINDS.values()},
+}
+_HANDSHAKE: dict[str, Method] = {
+    "initialize": _initialize,
+    "ping": _ping,
+    "logging/setLevel": _set_level,
+    "resources/subscribe": listening.subscribe,
+    "resources/unsubscribe": listening.unsubscribe,
+}
+_STATELESS: dict[str, Method] = {"server/discover": _discover, "subscriptions/listen": listening.listen}
+
+METHODS: dict[Revision, dict[str, Method]] = {
+    revision: {
+        **_EVERYWHERE,
+        **(_STATELESS if revision.stateless else _HANDSHAKE),
+        **tasks.METHODS[revision.tasks],
+    }
+    for revision in REVISIONS.values()
+}

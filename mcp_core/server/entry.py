@@ -1,0 +1,98 @@
+"""One thing that a server offers: its wire form, and the rules for calling it."""
+
+import hashlib
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from ..errors import Misuse
+from ..limits import DEFAULT_LIMITS, Limits
+from ..principal import check_scopes
+from ..protocol.lists import RESOURCES, TEMPLATES, TOOLS, item_problem, kind_named
+from ..protocol.routing_headers import Mirrors, mirrors
+from ..protocol.schemas import Schema
+from ..protocol.uri_template import UriTemplate
+from ..wire.codec import Object, canonical, member, snapshot
+
+TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+ABSOLUTE_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[^\x00-\x20\x7f]*")
+
+
+class Entry:
+    """A tool, prompt, resource or template. It never changes, so many hubs can share it.
+
+    `kind` is `tools`, `prompts`, `resources` or `resourceTemplates`, and `item` is listed as it is given.
+    `target` is the driver's, and comes back as `call.target`; so does `completer`, for a completion.
+    A tool whose `execution.taskSupport` allows it becomes a task at once; with `ask_first`, only when its
+    handler calls `start_task`.
+    With `checked=False`, arguments and results are somebody else's to validate.
+    A caller that has a principal needs all of a tool's `scopes`.
+    """
+
+    __slots__ = (
+        "ask_first",
+        "completer",
+        "digest",
+        "input",
+        "item",
+        "key",
+        "kind",
+        "mirrors",
+        "output",
+        "scopes",
+        "target",
+        "task_support",
+        "template",
+    )
+
+    def __init__(
+        self,
+        kind: str,
+        item: Object,
+        target: Any = None,
+        *,
+        completer: Any = None,
+        ask_first: bool = False,
+        checked: bool = True,
+        scopes: str | Iterable[str] = (),
+        limits: Limits = DEFAULT_LIMITS,
+    ) -> None:
+        self.kind = kind_named(kind)
+        self.item: Object = snapshot(item, limits)
+        if problem := item_problem(self.kind, self.item):
+            raise Misuse(problem)
+        self.key: str = self.item[self.kind.key]
+        self.target = target
+        self.completer = completer
+        self.ask_first = ask_first
+        self.scopes = check_scopes(scopes)
+        if self.scopes and self.kind is not TOOLS:
+            raise Misuse("only a tool can have scopes")
+        self.digest = int.from_bytes(hashlib.blake2b(canonical([kind, self.item]), digest_size=16).digest())
+        support = member(self.item, "execution", "taskSupport")
+        self.task_support: str | None = support if support in ("optional", "required") else None
+        self.input: Schema | None = None
+        self.output: Schema | None = None
+        self.mirrors: Mirrors = ()
+        self.template: UriTemplate | None = None
+        try:
+            self._prepare(checked, limits)
+        except ValueError as error:
+            raise Misuse(f"{self.key!r} cannot be offered: {error}") from None
+
+    def _prepare(self, checked: bool, limits: Limits) -> None:
+        if self.kind is TOOLS:
+            if not TOOL_NAME.fullmatch(self.key):
+                raise Misuse("a tool's name has 1 to 128 letters, digits, '_', '-' and '.'")
+            self.mirrors = mirrors(self.item["inputSchema"])
+            if checked:
+                self.input = Schema(self.item["inputSchema"], limits)
+                if self.item.get("outputSchema") is not None:
+                    self.output = Schema(self.item["outputSchema"], limits)
+        elif self.kind is TEMPLATES:
+            self.template = UriTemplate(self.key)
+        elif self.kind is RESOURCES and checked and not ABSOLUTE_URI.fullmatch(self.key):
+            raise Misuse("a resource's URI starts with a scheme and has no spaces, as in notes://today")
+
+    def __repr__(self) -> str:
+        return f"<Entry {self.kind.name} {self.key!r}>"

@@ -1,0 +1,179 @@
+"""The requests of one session that are still owed a response, and the way out for what they send."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from ..actions import Send
+from ..errors import INTERNAL_ERROR, Misuse, ProtocolError
+from ..machine.budget import overloaded
+from ..protocol.meta import LISTS_CHANGED, SERVER_INFO
+from ..wire.codec import Object, encode, encode_within
+from ..wire.envelope import Id, as_id, notification, response
+from .call import ServerCall
+
+if TYPE_CHECKING:
+    from .session import ServerSession
+
+_PER_CALL = 1024
+"""Roughly what the core spends on an open call, beyond its request."""
+
+
+class Inbound:
+    """Real clients reuse ids, so an id may stand for several calls. Replies go by route.
+
+    The session has a share of the server's budget, so that most calls need only be compared with that. The
+    share grows on demand, and shrinks to what is in use when the server runs short.
+    """
+
+    __slots__ = ("_by_id", "_bytes", "_hub", "_session", "_share_bytes", "_share_calls", "count")
+
+    def __init__(self, session: ServerSession) -> None:
+        self._session = session
+        self._hub = session.hub
+        self._by_id: dict[Id | None, dict[ServerCall, None]] = {}
+        self.count = 0
+        self._bytes = 0
+        self._share_calls = self._share_bytes = 0
+
+    def __iter__(self) -> Iterator[ServerCall]:
+        return iter([call for calls in self._by_id.values() for call in calls])
+
+    def hold(self, call: ServerCall) -> None:
+        """Keep a request that is not answered at once. Raises `ProtocolError` when there is no room."""
+        if call.pending:
+            return
+        if self.count >= self._share_calls or self._bytes + call.size > self._share_bytes:
+            self._make_room(self.count + 1, self._bytes + call.size)
+        call.pending = True
+        call.changes_seen = self._hub.announcer.version
+        self.count += 1
+        self._bytes += call.size
+        if call.id in self._by_id:
+            self._by_id[call.id][call] = None
+        else:
+            self._by_id[call.id] = {call: None}
+
+    def take(self, size: int) -> None:
+        """Count what open requests hold besides themselves. Raises `ProtocolError` when there is no room."""
+        self._make_room(self.count, self._bytes + size)
+        self._bytes += size
+
+    def give_back(self, size: int) -> None:
+        self._bytes -= size
+
+    def shrink(self) -> None:
+        """Return the part of the share that is not in use."""
+        if self._share_calls != self.count or self._share_bytes != self._bytes:
+            self._set_share(self.count, self._bytes)
+
+    def reply(self, call: ServerCall, outcome: Object | ProtocolError) -> None:
+        """End the call with its response. If that cannot be sent, raise `Misuse` and change nothing."""
+        message = self._response(call, outcome)
+        data = encode_within(message, self._hub.limits)
+        call.finish(outcome)
+        self._deliver(call, message, data)
+
+    def answer(self, call: ServerCall, outcome: Object | ProtocolError) -> None:
+        """Like `reply`, but the call ends whatever happens: with an error, if need be."""
+        try:
+            self.reply(call, outcome)
+        except Misuse as error:
+            refusal = unsendable(error)
+            call.finish(refusal)
+            self._send_short(call, refusal)
+
+    def reply_early(self, call: ServerCall, outcome: Object) -> None:
+        """Send the response of a call whose work goes on as a task."""
+        self._send_short(call, outcome)
+
+    def notify(
+        self, call: ServerCall, method: str, params: Object, key: Hashable = None, droppable: bool = False
+    ) -> None:
+        """Send on the call's stream while it has one, and after that on the session's."""
+        message = notification(method, params)
+        link, route = (call.link, call.route) if call.pending else (self._session.link, None)
+        link.send(Send(message, encode(message), route, False, key, droppable))
+
+    def has(self, id: Any) -> bool:
+        return as_id(id) in self._by_id
+
+    def cancel(self, id: Any, reason: str) -> None:
+        calls = self._by_id.get(as_id(id), ())
+        if len(calls) == 1:  # A cancellation that could mean either of two calls is ignored.
+            self.abort(next(iter(calls)), reason)
+
+    def abort(self, call: ServerCall, reason: str, error: ProtocolError | None = None) -> None:
+        """Stop the work. The client gets `error`, or no response at all."""
+        if not call.pending:
+            return
+        if call.task is not None:
+            call.task.cancel(reason)
+        call.abort(reason, error)
+        if error is None:
+            call.link.release(call.route)
+            self._forget(call)
+        else:
+            self._send_short(call, error)
+
+    def _make_room(self, calls: int, size: int) -> None:
+        limits = self._hub.limits
+        if calls > limits.running_calls + limits.waiting_calls:
+            raise overloaded("waiting_calls", limits.waiting_calls)
+        if size > limits.connection_bytes and not self._session.shared:  # That one is many connections.
+            raise overloaded("connection_bytes", limits.connection_bytes)
+        try:
+            self._set_share(max(calls, self._share_calls), max(size, self._share_bytes))
+        except ProtocolError:
+            for session in self._hub.sessions:
+                session.inbound.shrink()
+            self._set_share(calls, size)
+
+    def _set_share(self, calls: int, size: int) -> None:
+        self._hub.budgets.requests.take(size - self._share_bytes + _PER_CALL * (calls - self._share_calls))
+        self._share_calls, self._share_bytes = calls, size
+
+    def _send_short(self, call: ServerCall, outcome: Object | ProtocolError) -> None:
+        """Only the client's own id can make this long, so it is exempt from the limit and cannot fail."""
+        message = self._response(call, outcome)
+        self._deliver(call, message, encode(message))
+
+    def _response(self, call: ServerCall, outcome: Object | ProtocolError) -> Object:
+        if not isinstance(outcome, dict):
+            return response(call.id, outcome, call.peer.revision)
+        if call.peer.revision.stateless:
+            meta: Object = {SERVER_INFO: self._hub.info}
+            announcer = self._hub.announcer
+            changed = call.pending and call.changes_seen != announcer.version and call.entry is not None
+            if changed and self._session.shared and (topics := announcer.changed_since(call.changes_seen)):
+                meta[LISTS_CHANGED] = topics
+            own = outcome.get("_meta")
+            outcome = {
+                "resultType": "complete",
+                **outcome,
+                "_meta": own | meta if type(own) is dict else meta,
+            }
+        return {"jsonrpc": "2.0", "id": call.id, "result": outcome}
+
+    def _deliver(self, call: ServerCall, message: Object, data: bytes) -> None:
+        if call.pending and call.changes_seen != self._hub.announcer.version:
+            self._session.announce_now(call.route)
+        call.link.respond(message, data, call.route)
+        if call.pending:
+            self._forget(call)
+
+    def _forget(self, call: ServerCall) -> None:
+        call.pending = False
+        self.count -= 1
+        self._bytes -= call.size
+        calls = self._by_id.pop(call.id)
+        if len(calls) > 1:
+            del calls[call]
+            self._by_id[call.id] = calls
+        if self._session.draining:
+            self._session.close_if_idle()
+
+
+def unsendable(error: Misuse) -> ProtocolError:
+    return ProtocolError(INTERNAL_ERROR, f"The response cannot be sent: {error}")

@@ -1,0 +1,53 @@
+"""The sending side of progress: values that rise, at a bounded rate, with the last one kept."""
+
+from collections.abc import Callable
+
+from ..limits import Limits
+from ..machine.agenda import Agenda, Timer
+from ..wire.codec import Object
+
+
+class ProgressThrottle:
+    """A token bucket. A report that finds it empty waits, and a newer one takes its place."""
+
+    __slots__ = ("_agenda", "_allowance", "_counted_at", "_limits", "_pending", "_send", "_timer", "_value")
+
+    def __init__(self, agenda: Agenda, limits: Limits, send: Callable[[Object], None]) -> None:
+        self._agenda = agenda
+        self._limits = limits
+        self._send = send
+        self._timer = Timer(agenda, self.flush)
+        self._allowance = float(limits.progress_burst)
+        self._counted_at = agenda.now
+        self._value = float("-inf")
+        self._pending: Object | None = None
+
+    def report(self, report: Object) -> None:
+        if report["progress"] <= self._value:
+            return
+        self._value = report["progress"]
+        self._pending = report
+        if self._timer.running:
+            return
+        self._refill()
+        if self._allowance >= 1:
+            self.flush()
+        else:
+            self._timer.start((1 - self._allowance) / self._limits.progress_rate)
+
+    def flush(self) -> None:
+        report = self._pending
+        self.stop()
+        if report is not None:
+            self._refill()
+            self._allowance -= 1
+            self._send(report)
+
+    def stop(self) -> None:
+        self._pending = None
+        self._timer.stop()
+
+    def _refill(self) -> None:
+        earned = (self._agenda.now - self._counted_at) * self._limits.progress_rate
+        self._allowance = min(self._allowance + earned, self._limits.progress_burst)
+        self._counted_at = self._agenda.now

@@ -1,0 +1,84 @@
+"""What a server offers now, in a fixed order, with enough history to tell who needs a notice."""
+
+import bisect
+from typing import Any, NamedTuple
+
+from ..protocol.lists import KINDS, RESOURCES, TEMPLATES, TOPICS, Kind
+from ..protocol.shapes import shape_item
+from ..revisions import Revision
+from ..wire.codec import Object
+from ..wire.cursors import read_cursor, write_cursor
+from .entry import Entry
+
+
+class Mark(NamedTuple):
+    """The state of a topic's lists at one moment."""
+
+    version: int
+    fingerprint: int
+    """The same for the same items, in any process."""
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.entries: dict[Kind, dict[str, Entry]] = {kind: {} for kind in KINDS.values()}
+        self.marks = dict.fromkeys(TOPICS, Mark(0, 0))
+        self._order: dict[Kind, list[str]] = {}
+        self._read = dict.fromkeys(TOPICS, 0)
+        """The version at which each topic was last listed."""
+        self._outdated_read = dict.fromkeys(TOPICS, 0)
+        """The version of the last listing that a change has since made untrue."""
+
+    def put(self, entry: Entry) -> bool:
+        """Add or replace an entry, and say whether the list now differs."""
+        old = self.entries[entry.kind].get(entry.key)
+        self.entries[entry.kind][entry.key] = entry
+        return self._changed(entry.kind, entry.digest ^ (old.digest if old else 0))
+
+    def remove(self, kind: Kind, key: str) -> bool:
+        old = self.entries[kind].pop(key, None)
+        return old is not None and self._changed(kind, old.digest)
+
+    def changed_elsewhere(self, topic: str) -> None:
+        """Another replica's list has changed, and any client may have read it there."""
+        version, fingerprint = self.marks[topic]
+        self.marks[topic] = Mark(version + 1, fingerprint)
+        self._outdated_read[topic] = version + 1
+
+    def differs_from(self, topic: str, told: Mark) -> bool:
+        """Whether a client that was last told at `told` may hold a list that is no longer true."""
+        return self.marks[topic].fingerprint != told.fingerprint or self._outdated_read[topic] > told.version
+
+    def page(self, kind: Kind, cursor: Any, size: int | None, revision: Revision) -> Object:
+        """Items are sorted and a cursor names the last one sent, so it stays right while the list changes."""
+        entries = self.entries[kind]
+        order = self._order.get(kind)
+        if order is None:
+            order = self._order[kind] = sorted(entries)
+        start = 0 if cursor is None else bisect.bisect_right(order, read_cursor(kind.name, cursor))
+        keys = order[start : None if size is None else start + size]
+        self._read[kind.topic] = self.marks[kind.topic].version
+        result: Object = {kind.name: [shape_item(entries[key].item, revision) for key in keys]}
+        if start + len(keys) < len(order):
+            result["nextCursor"] = write_cursor(kind.name, keys[-1])
+        return result
+
+    def resolve(self, uri: str) -> tuple[Entry, Object] | None:
+        """The resource with this URI, or else the template that matches with the least left to variables."""
+        if entry := self.entries[RESOURCES].get(uri):
+            return entry, {}
+        matches: list[tuple[Entry, Object]] = [
+            (entry, values)
+            for entry in self.entries[TEMPLATES].values()
+            if entry.template and (values := entry.template.match(uri)) is not None
+        ]
+        return min(matches, key=lambda match: (sum(map(len, match[1].values())), match[0].key), default=None)
+
+    def _changed(self, kind: Kind, difference: int) -> bool:
+        if not difference:
+            return False
+        version, fingerprint = self.marks[kind.topic]
+        self.marks[kind.topic] = Mark(version + 1, fingerprint ^ difference)
+        self._outdated_read[kind.topic] = max(self._read[kind.topic], self._outdated_read[kind.topic])
+        self._order.pop(kind, None)
+        return True

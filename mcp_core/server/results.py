@@ -1,0 +1,86 @@
+"""A handler's outcome, checked and written in the form that the client can read."""
+
+from ..errors import (
+    INTERNAL_ERROR,
+    RESOURCE_NOT_FOUND,
+    URL_ELICITATION_REQUIRED,
+    Misuse,
+    ProtocolError,
+    ResourceNotFound,
+    ToolError,
+)
+from ..protocol.shapes import shape_messages, shape_tool_result, tool_error
+from ..wire.codec import Object, is_number, member
+from .call import ServerCall
+
+_COMPLETIONS = 100
+_UNASSIGNED_CODES = range(-32099, -32022)
+"""The stateless era reserves these for itself, and forbids sending them."""
+
+
+def shape_result(call: ServerCall, result: Object) -> Object:
+    """Raises `Misuse` for a result that is not what the method, or the tool's own schema, promises."""
+    method, revision, entry = call.method, call.peer.revision, call.entry
+    if entry is None:
+        return result
+    if method == "tools/call":
+        _need_list(result, "content")
+        if entry.output is not None and not result.get("isError"):
+            if "structuredContent" not in result:
+                raise Misuse(f"the tool {entry.key} has an outputSchema but gave no structured content")
+            if problem := entry.output.problem(result["structuredContent"]):
+                raise Misuse(f"the result of the tool {entry.key} breaks its outputSchema: {problem}")
+        return shape_tool_result(result, entry.item, revision)
+    if method == "prompts/get":
+        _need_list(result, "messages")
+        return {**result, "messages": shape_messages(result["messages"], revision)}
+    if method == "resources/read":
+        _need_list(result, "contents")
+        ttl, scope = result.get("ttlMs", 0), result.get("cacheScope", "private")
+        if type(ttl) is not int or ttl < 0 or scope not in ("public", "private"):
+            raise Misuse("ttlMs is an integer of zero or more, and cacheScope is public or private")
+        return with_cache_hints(call, result)
+    return _cut_completion(result)
+
+
+def shape_error(call: ServerCall, error: ToolError | ProtocolError) -> Object | ProtocolError:
+    if isinstance(error, ProtocolError):
+        # A revision that has dropped a code forbids sending it.
+        revision = call.peer.revision
+        if isinstance(error, ResourceNotFound) or error.code == RESOURCE_NOT_FOUND:
+            return ProtocolError(revision.not_found_code, error.message, error.data)
+        dropped = error.code == URL_ELICITATION_REQUIRED and not revision.elicitation_ids
+        if dropped or (revision.stateless and error.code in _UNASSIGNED_CODES):
+            return ProtocolError(INTERNAL_ERROR, error.message, error.data)
+        return error
+    return (
+        tool_error(str(error)) if call.method == "tools/call" else ProtocolError(INTERNAL_ERROR, str(error))
+    )
+
+
+def with_cache_hints(call: ServerCall, result: Object) -> Object:
+    if not call.peer.revision.stateless:
+        return {key: value for key, value in result.items() if key not in ("ttlMs", "cacheScope")}
+    result = {**call.session.hub.cache_hints, **result}
+    # What depends on answers has inputs that are no part of a cache's key.
+    return {**result, "ttlMs": 0, "cacheScope": "private"} if call.round or call.answers else result
+
+
+def _cut_completion(result: Object) -> Object:
+    values = member(result, "completion", "values")
+    if type(values) is not list or any(type(value) is not str for value in values):
+        raise Misuse("a completion needs a list of strings for its values")
+    completion = {"total": len(values), **result["completion"]}
+    completion.setdefault("hasMore", is_number(completion["total"]) and completion["total"] > len(values))
+    if len(values) > _COMPLETIONS:
+        completion.update(values=values[:_COMPLETIONS], hasMore=True)
+    return {**result, "completion": completion}
+
+
+def _need_list(result: Object, key: str) -> None:
+    items = result.get(key)
+    if type(items) is not list:
+        raise Misuse(f"the result needs a list for {key}")
+    for item in items:
+        if type(item) is not dict:
+            raise Misuse(f"each item of {key} must be an object, not {type(item).__name__}")

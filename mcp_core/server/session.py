@@ -1,0 +1,420 @@
+"""The server's side of one connection."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any
+
+from ..actions import Notified, Violation
+from ..errors import (
+    INTERNAL_ERROR,
+    INVALID_REQUEST,
+    CallError,
+    ConnectionLost,
+    Misuse,
+    ProtocolError,
+    ToolError,
+    UrlElicitationRequired,
+)
+from ..machine.agenda import Machine, Timer
+from ..machine.batch import Batch, open_batch
+from ..machine.budget import memory_size, short_key
+from ..machine.link import Link
+from ..machine.requests import Requests
+from ..principal import Principal
+from ..protocol.eras import Peer, choose, shake_hands
+from ..protocol.extensions import check_method
+from ..protocol.lists import TOPICS
+from ..protocol.log_levels import check_level, passes
+from ..revisions import PLAIN_JSON_RPC
+from ..text import excerpt
+from ..wire.codec import Object, encode, encode_within, is_number
+from ..wire.envelope import Id, IncomingRequest, IncomingResponse, Malformed, as_id, parse, response
+from ..wire.params import object_param
+from . import rounds
+from .announcer import Listener
+from .call import ABORTED, RUNNING, ServerCall
+from .dispatch import METHODS, call_extension
+from .inbound import Inbound, unsendable
+from .progress import ProgressThrottle
+from .results import shape_error, shape_result
+from .rounds import InputRequired
+from .slots import RunSlots
+from .subscriptions import end_listen
+from .task_methods import wanted
+
+if TYPE_CHECKING:
+    from .hub import Hub
+    from .tasks import LiveTask
+
+
+class ServerSession(Machine):
+    """One connection to a hub: messages and time in, actions out. It serves both eras.
+
+    Every `route` given to `receive` ends in exactly one final `Send` or one `Release`. A `shared` session
+    carries the stateless requests of many clients.
+    """
+
+    __slots__ = (
+        "_drain_timer",
+        "_elicitations",
+        "_last_revision",
+        "closed",
+        "draining",
+        "handshake_bytes",
+        "hub",
+        "id",
+        "inbound",
+        "is_copy",
+        "link",
+        "listeners",
+        "peer",
+        "requests",
+        "shared",
+        "slots",
+        "tasks",
+    )
+
+    def __new__(cls, hub: Hub, *args: Any, **options: Any) -> ServerSession:
+        return object.__new__(hub.session_class or cls)
+
+    def __init__(self, hub: Hub, link: Link | None = None, *, shared: bool = False) -> None:
+        super().__init__(hub.agenda)
+        self.hub = hub
+        self.id = hub.entropy.token()
+        self.link = link or Link(hub.agenda)
+        self.peer: Peer | None = None
+        """The client, once it has shaken hands."""
+        self.handshake_bytes = 0
+        self.draining = False
+        self.closed = False
+        self.inbound = Inbound(self)
+        self.slots = RunSlots(self.link, hub.limits.running_calls)
+        self.requests = Requests(self.link)
+        self.listeners: dict[ServerCall | None, Listener] = {}
+        """By the call of each listen, and under None the session's own."""
+        self.tasks: dict[LiveTask, None] = {}
+        """The tasks that end with this session."""
+        self.is_copy = False
+        """The session itself is in a store, and does not end when this closes."""
+        self._elicitations: dict[bytes, None] = {}
+        self._last_revision = PLAIN_JSON_RPC
+        self._drain_timer: Timer | None = None
+        self.shared = shared
+        hub.sessions[self] = None
+
+    # Inputs from the connection.
+
+    def receive(
+        self,
+        message: Any,
+        *,
+        now: float,
+        route: Any = None,
+        principal: Principal | None = None,
+        size: int = 0,
+    ) -> ServerCall | None:
+        """Take one decoded message, and return the call that it opened, if any. This never raises.
+
+        `size` is the message's length in bytes, which counts against the connection's budget.
+        """
+        self.agenda.now = now
+        if self.closed:
+            self.link.release(route)
+        elif type(message) is not list:
+            return self._receive(message, self.link, route, principal, size)
+        else:
+            revision = self.peer.revision if self.peer else PLAIN_JSON_RPC
+            batch = open_batch(message, size, self.link, self.inbound, revision, self.hub.limits)
+            if isinstance(batch, Malformed):
+                self._receive(batch, self.link, route, principal, 0)
+            else:
+                for member in message:
+                    self._receive(member, batch, route, principal, 0)
+        return None
+
+    def resume(self, *, now: float) -> None:
+        """The link is no longer congested."""
+        self.agenda.now = now
+        self.slots.resume()
+
+    def abort(self, call: ServerCall, reason: str, *, now: float) -> None:
+        """The client gave the call up in a way that only the transport can see."""
+        self.agenda.now = now
+        self.inbound.abort(call, reason)
+
+    def question_failed(self, id: int, error: CallError, *, now: float) -> None:
+        """The transport has no way to take this request of ours to the client."""
+        self.agenda.now = now
+        self.requests.settle(IncomingResponse(id, error))
+
+    def finish(self, *, now: float) -> None:
+        """No more will be read: finish the accepted work, within the limit `drain_timeout`, then close."""
+        self.agenda.now = now
+        if self.closed or self.draining:
+            return
+        self.draining = True
+        self._drain_timer = Timer(self.agenda, self._give_up)
+        self._drain_timer.start(self.hub.limits.drain_timeout)
+        self.requests.fail_all(ConnectionLost("the connection is closing"))
+        self.close_if_idle()
+
+    def close(self, *, now: float) -> None:
+        """The connection is gone: abort everything."""
+        self.agenda.now = now
+        self._close(None)
+
+    # Inputs from handlers. For a call that was aborted, each does nothing.
+
+    def postpone(self, call: ServerCall, *, now: float) -> bool:
+        """Ask before starting a handler that has had to wait since its `Invoke`.
+
+        True means that the client has stopped reading meanwhile: leave it, and another `Invoke` will come.
+        """
+        self.agenda.now = now
+        return call.phase is RUNNING and call.slots is not None and call.slots.postpone(call)
+
+    def respond(
+        self, call: ServerCall, outcome: Object | InputRequired | ToolError | ProtocolError, *, now: float
+    ) -> None:
+        """Give the outcome of an `Invoke`. After `InputRequired`, the call may be invoked again."""
+        if call.phase is not RUNNING:
+            if call.phase is ABORTED:
+                return
+            raise Misuse(f"{call!r} is not waiting for an outcome")
+        self.agenda.now = now
+        if type(outcome) is dict:
+            outcome, end = shape_result(call, outcome), self.inbound.reply
+        else:
+            end = self.inbound.answer  # An error is the driver's last resort, so it always ends the call.
+            try:
+                if isinstance(outcome, UrlElicitationRequired):
+                    outcome = rounds.require_url(call, outcome)
+                if isinstance(outcome, InputRequired):
+                    return rounds.ask(call, outcome)
+            except ProtocolError as refusal:
+                outcome = refusal
+            if isinstance(outcome, ToolError | ProtocolError):
+                outcome = shape_error(call, outcome)
+            elif type(outcome) is not dict:
+                raise Misuse(f"an outcome is a dict, an error or InputRequired, not {type(outcome).__name__}")
+        if call.task is None:
+            end(call, outcome)
+        else:
+            call.task.finish(outcome)
+
+    def progress(
+        self,
+        call: ServerCall,
+        progress: float,
+        *,
+        now: float,
+        total: float | None = None,
+        message: str | None = None,
+    ) -> None:
+        """A value that does not rise is dropped, and so is any that the client did not ask for."""
+        if not is_number(progress) or not (total is None or is_number(total)):
+            raise Misuse(f"progress and its total must be finite numbers, not {progress!r} and {total!r}")
+        if call.ended or (call.task is None and as_id(call.meta.get("progressToken")) is None):
+            return
+        self.agenda.now = now
+        report: Object = {"progress": progress}
+        if total is not None:
+            report["total"] = total
+        if message is not None:
+            report["message"] = str(message)[:4096]
+        if call.throttle is None:
+            call.throttle = ProgressThrottle(
+                self.agenda, self.hub.limits, functools.partial(self._send_progress, call)
+            )
+        call.throttle.report(report)
+
+    def log(self, call: ServerCall, level: str, data: Any, *, now: float, logger: str | None = None) -> None:
+        """Send a log message, if the client asked for this level."""
+        if passes(check_level(level), call.peer.log_level):
+            self.agenda.now = now
+            params = {"level": level, "data": data}
+            params = params if logger is None else {**params, "logger": logger}
+            encode_within(params, self.hub.limits)
+            self._tell(call, "notifications/message", params, None, True)
+
+    def notify(self, call: ServerCall, method: str, params: Object, *, now: float) -> None:
+        """Send a notification of an extension, ahead of the call's result."""
+        check_method(method)
+        encode_within(params, self.hub.limits)
+        self.agenda.now = now
+        self._tell(call, method, params, None, False)
+
+    def interrupt_stream(self, call: ServerCall, retry: float, *, now: float) -> None:
+        """Free the call's HTTP connection while it works on, where the client can resume the stream."""
+        self.agenda.now = now
+        if call.pending:
+            call.link.interrupt(call.route, retry)
+
+    def start_task(self, call: ServerCall, *, now: float) -> None:
+        """Let a running call of an `ask_first` tool go on as a task, if its client takes tasks."""
+        if call.entry is None or call.entry.task_support is None:
+            raise Misuse("only a tool that was registered with task support can become a task")
+        self.agenda.now = now
+        if call.phase is RUNNING and call.task is None and wanted(call, call.entry):
+            try:
+                self.hub.tasks.start(call)
+            except ProtocolError as refusal:
+                self.inbound.abort(call, refusal.message, refusal)
+
+    # For the session's parts.
+
+    def initialize(self, call: ServerCall) -> Peer:
+        if isinstance(call.link, Batch):
+            raise ProtocolError(INVALID_REQUEST, "initialize cannot be part of a batch")
+        call.peer = shake_hands(call.params, self.hub.revisions)
+        self.agree(call.peer)
+        return call.peer
+
+    def agree(self, peer: Peer) -> None:
+        """Raises `ProtocolError` when there is no room for what the client says of itself."""
+        size = memory_size([peer.capabilities, peer.info])
+        if self.inbound.count:  # Open calls keep the handshake that they began under.
+            size += self.handshake_bytes
+        self.hub.budgets.sessions.take(size - self.handshake_bytes)
+        self.handshake_bytes = size
+        self.peer, self._last_revision = peer, peer.revision
+        self.hub.announcer.add(self.own_listener(), TOPICS)
+
+    def dispatch(self, call: ServerCall) -> None:
+        gate = self.hub.gate
+        try:
+            if gate is None or gate.admit(call):
+                METHODS[call.peer.revision].get(call.method, call_extension)(call)
+        except ProtocolError as refusal:
+            self.inbound.answer(call, refusal)
+        except Misuse as error:
+            self.inbound.answer(call, unsendable(error))
+
+    def own_listener(self) -> Listener:
+        if None not in self.listeners:
+            self.listeners[None] = Listener(self.link)
+        return self.listeners[None]
+
+    def announce_now(self, route: Any) -> None:
+        """Put the changes that are still being debounced ahead of a response."""
+        if not self.shared:
+            for listener in self.listeners.values():
+                self.hub.announcer.flush(listener, route)
+
+    def remember_elicitation(self, elicitation_id: Any) -> None:
+        if type(elicitation_id) is str:
+            self._elicitations[short_key(elicitation_id)] = None
+            if len(self._elicitations) > self.hub.limits.waiting_calls:
+                del self._elicitations[next(iter(self._elicitations))]
+
+    def complete_elicitation(self, elicitation_id: str) -> None:
+        if self._elicitations and (key := short_key(elicitation_id)) in self._elicitations:
+            del self._elicitations[key]
+            self.requests.notify("notifications/elicitation/complete", {"elicitationId": elicitation_id})
+
+    def close_if_idle(self) -> None:
+        listens = len(self.listeners) - (None in self.listeners)
+        if self.inbound.count == listens:
+            self._give_up()
+
+    def _receive(
+        self, message: Any, link: Link, route: Any, principal: Principal | None, size: int
+    ) -> ServerCall | None:
+        request = parse(message)
+        if type(request) is not IncomingRequest or (id := request.id) is None:
+            self._take_other(request, link, route)
+            return None
+        method, params = request.method, request.params
+        try:
+            meta = object_param(params, "_meta")
+            peer = choose(method, meta, self.peer, self.hub.revisions)
+            if self.draining:
+                raise ProtocolError(INTERNAL_ERROR, "The server is shutting down")
+        except ProtocolError as refusal:
+            self._refuse(id, refusal, link, route)
+            return None
+        self._last_revision = peer.revision
+        call = self.hub.call_class(self, id, method, params, meta, peer, link, route, principal, size)
+        self.dispatch(call)
+        return call
+
+    def _take_other(
+        self, parsed: IncomingRequest | IncomingResponse | Malformed, link: Link, route: Any
+    ) -> None:
+        """Whatever is not a sound request."""
+        if isinstance(parsed, IncomingRequest):
+            self._take_notice(parsed)
+        elif isinstance(parsed, IncomingResponse):
+            self.requests.settle(parsed)
+        else:
+            self.agenda.emit(Violation("malformed-message", parsed.reason, parsed.evidence))
+            if parsed.kind == "response":
+                self.requests.spoil(parsed)
+            elif parsed.kind != "notification":
+                self._refuse(parsed.id, ProtocolError(parsed.code, parsed.reason), link, route)
+                return
+        link.release(route)
+
+    def _take_notice(self, notice: IncomingRequest) -> None:
+        if notice.method == "notifications/cancelled":
+            reason = excerpt(notice.params.get("reason") or "the client cancelled the call")
+            if not self.shared:  # There, one client's id would name another's call.
+                self.inbound.cancel(notice.params.get("requestId"), reason)
+        elif notice.method not in ("notifications/initialized", "notifications/progress"):
+            self.agenda.emit(Notified(notice.method, notice.params, self))
+
+    def _refuse(self, id: Id | None, error: ProtocolError, link: Link, route: Any) -> None:
+        message = response(id, error, self._last_revision)
+        link.respond(message, encode(message), route)
+
+    def _tell(self, call: ServerCall, method: str, params: Object, key: Hashable, droppable: bool) -> None:
+        if call.ended:
+            return
+        if call.pending:
+            self.inbound.notify(call, method, params, key, droppable)
+        elif call.task is not None:
+            call.task.notify(method, params, key, droppable)
+
+    def _send_progress(self, call: ServerCall, report: Object) -> None:
+        if call.task is not None:
+            call.task.record.progress = report
+        token = as_id(call.meta.get("progressToken"))
+        if token is not None:
+            self._tell(call, "notifications/progress", {"progressToken": token, **report}, call, False)
+
+    def _give_up(self) -> None:
+        limit = self.hub.limits.drain_timeout
+        self._close(
+            ProtocolError(INTERNAL_ERROR, f"The server closed at the limit drain_timeout, {limit:g} s")
+        )
+
+    def _close(self, error: ProtocolError | None) -> None:
+        """With `error` the client can still read, and is told what became of each request."""
+        if self.closed:
+            return
+        self.closed, self.draining = True, False
+        self.slots.shut()
+        if self._drain_timer is not None:
+            self._drain_timer.stop()
+        if error is not None:
+            self.announce_now(None)
+        for call in self.inbound:
+            if error is not None and call in self.listeners:
+                end_listen(call)
+            else:
+                self.inbound.abort(call, "the connection closed", error)
+        for task in () if self.is_copy else list(self.tasks):
+            task.cancel("The session that owned the task has closed")
+        self.requests.fail_all(ConnectionLost("the connection closed"))
+        if None in self.listeners:
+            self.hub.announcer.remove(self.listeners.pop(None))
+        self.tasks.clear()
+        self._elicitations.clear()
+        self.inbound.shrink()
+        self.hub.budgets.sessions.give_back(self.handshake_bytes)
+        del self.hub.sessions[self]
+        if self.hub.gate is not None:
+            self.hub.gate.session_closed(self)
+        self.link.close(self)

@@ -1,0 +1,82 @@
+"""Running slots: so many handlers at once, and the others in turn."""
+
+import itertools
+from collections import OrderedDict
+
+from ..actions import Invoke
+from ..machine.agenda import Timer
+from ..machine.link import Link
+from .call import QUEUED, RUNNING, Phase, ServerCall
+
+_AT_ONCE = 32
+"""How many postponed calls are invoked again in one turn. The first few may congest the link anew."""
+
+
+class RunSlots:
+    __slots__ = ("_link", "_postponed", "_queue", "_slots", "_turn", "running")
+
+    def __init__(self, link: Link, slots: int) -> None:
+        self._link = link
+        self._slots = slots
+        self.running = 0
+        self._queue: OrderedDict[ServerCall, None] = OrderedDict()
+        self._postponed: dict[ServerCall, None] = {}
+        """They keep their slots, and are owed another `Invoke`."""
+        self._turn: Timer | None = None
+
+    def enter(self, call: ServerCall) -> None:
+        call.slots = self
+        if self.running < self._slots and not (self._queue or self._postponed or self._link.congested):
+            self._start(call)
+        else:
+            call.phase = QUEUED
+            self._queue[call] = None
+
+    def postpone(self, call: ServerCall) -> bool:
+        if self._link.congested:
+            self._postponed[call] = None
+        return call in self._postponed
+
+    def adopt(self, call: ServerCall) -> None:
+        """Take over a call that is running in other slots."""
+        if call.slots is not None:
+            call.slots.left(call, RUNNING)
+        call.slots = self
+        self.running += 1
+
+    def left(self, call: ServerCall, was: Phase) -> None:
+        if was is RUNNING:
+            self.running -= 1
+            if self._queue or self._postponed:
+                self._postponed.pop(call, None)
+                self.resume()
+        elif was is QUEUED:
+            del self._queue[call]
+
+    def resume(self) -> None:
+        # More results would only pile up behind a peer that is not reading.
+        if self._postponed:
+            self._invoke_again()
+        while self._queue and self.running < self._slots and not (self._postponed or self._link.congested):
+            self._start(self._queue.popitem(last=False)[0])
+
+    def shut(self) -> None:
+        """Start nothing more, so that aborting one call does not invoke the next."""
+        self._slots = 0
+        self._postponed.clear()
+        if self._turn is not None:
+            self._turn.stop()
+
+    def _invoke_again(self) -> None:
+        self._turn = self._turn or Timer(self._link.agenda, self.resume)
+        if not self._turn.running and not self._link.congested:
+            for call in list(itertools.islice(self._postponed, _AT_ONCE)):
+                del self._postponed[call]
+                self._link.agenda.emit(Invoke(call))
+            if self._postponed:
+                self._turn.start(0)
+
+    def _start(self, call: ServerCall) -> None:
+        call.phase = RUNNING
+        self.running += 1
+        self._link.agenda.emit(Invoke(call))

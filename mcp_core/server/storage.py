@@ -1,0 +1,109 @@
+"""Facts kept outside the core. It asks for them with an action, and gets them back as an input."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from ..actions import StoreRequest, Swap
+from ..errors import INTERNAL_ERROR, ProtocolError
+from ..limits import Limits
+from ..machine.agenda import Agenda, Timer
+from ..text import excerpt
+from ..wire.codec import DecodeError, Object, decode, encode, member
+
+_OUTAGE = {"store": "unavailable"}
+_SWAPS = 20
+
+
+class StoreUnavailable(ProtocolError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(INTERNAL_ERROR, f"The server's store is unavailable: {reason}", _OUTAGE)
+        self.reason = reason
+
+
+def is_outage(response: Any) -> bool:
+    """Whether a response says that the store is down, which over HTTP is a 503."""
+    return bool(member(response, "error", "data") == _OUTAGE)
+
+
+def write_document(version: int, fields: Object) -> bytes:
+    """Whatever goes to a store is a JSON object with the version of its format."""
+    return encode({"format": version, **fields})
+
+
+def read_document(version: int, data: bytes, what: str) -> Object:
+    """The other fields. Raises `StoreUnavailable` for a damaged document, or one in another format."""
+    try:
+        fields = decode(data)
+    except DecodeError:
+        fields = None
+    if type(fields) is not dict or "format" not in fields:
+        raise StoreUnavailable(f"{what} is damaged")
+    if (found := fields.pop("format")) != version:
+        raise StoreUnavailable(f"{what} is in format {excerpt(repr(found), 40)}, and we read {version}")
+    return fields
+
+
+class Storage:
+    """The store requests that await their outcome. A store that never answers counts as failed."""
+
+    def __init__(self, agenda: Agenda, limits: Limits) -> None:
+        self._agenda = agenda
+        self._limits = limits
+        self._pending: dict[StoreRequest, tuple[Callable[[Any], None], Timer]] = {}
+        self._closed = False
+
+    @property
+    def idle(self) -> bool:
+        return not self._pending
+
+    def ask(self, request: StoreRequest, then: Callable[[Any], None]) -> None:
+        """`then` gets the value, or a `StoreUnavailable`. After `close`, the outcome is not waited for."""
+        self._agenda.emit(request)
+        if self._closed:
+            return
+        late = StoreUnavailable(f"no answer within the limit store_timeout, {self._limits.store_timeout:g} s")
+        timer = Timer(self._agenda, functools.partial(self.settle, request, late))
+        timer.start(self._limits.store_timeout)
+        self._pending[request] = then, timer
+
+    def update(
+        self,
+        key: str,
+        known: bytes | None,
+        change: Callable[[bytes | None], bytes | None],
+        ttl: float,
+        then: Callable[[Any], None],
+        tries: int = _SWAPS,
+    ) -> None:
+        """Store `change(value)`, starting again whenever the value turns out not to be `known`.
+
+        `then` gets what is stored in the end, or a `StoreUnavailable`.
+        """
+
+        def swapped(found: Any) -> None:
+            if isinstance(found, ProtocolError) or found == wanted:
+                then(found)
+            elif tries > 1:
+                self.update(key, found, change, ttl, then, tries - 1)
+            else:
+                then(StoreUnavailable("other replicas kept changing the same key"))
+
+        try:
+            wanted = change(known)
+        except StoreUnavailable as error:
+            then(error)
+        else:
+            self.ask(Swap(key, known, wanted, ttl), swapped)
+
+    def settle(self, request: StoreRequest, value: Any) -> None:
+        if request in self._pending:
+            then, timer = self._pending.pop(request)
+            timer.stop()
+            then(value)
+
+    def close(self) -> None:
+        self._closed = True
+        for _, timer in self._pending.values():
+            timer.stop()
+        self._pending.clear()

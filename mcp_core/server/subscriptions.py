@@ -1,0 +1,68 @@
+"""The methods by which a client asks for notices."""
+
+from ..machine.budget import overhead
+from ..protocol.lists import FILTER_KEYS
+from ..protocol.meta import SUBSCRIPTION
+from ..protocol.tasks import require_extension
+from ..wire.codec import Object
+from ..wire.params import object_param, string_param, strings_param
+from .announcer import Listener
+from .call import ServerCall
+
+
+def subscribe(call: ServerCall) -> None:
+    session = call.session
+    session.hub.announcer.subscribe(session.own_listener(), [string_param(call.params, "uri")])
+    session.inbound.reply(call, {})
+
+
+def unsubscribe(call: ServerCall) -> None:
+    session = call.session
+    session.hub.announcer.unsubscribe(session.own_listener(), string_param(call.params, "uri"))
+    session.inbound.reply(call, {})
+
+
+def listen(call: ServerCall) -> None:
+    """A listen is a call that stays parked until one side ends it."""
+    session, hub = call.session, call.session.hub
+    wanted = object_param(call.params, "notifications")
+    topics = [topic for topic, key in FILTER_KEYS.items() if wanted.get(key) is True]
+    uris, task_ids = strings_param(wanted, "resourceSubscriptions"), strings_param(wanted, "taskIds")
+    if task_ids:
+        require_extension(call.peer.capabilities)
+    tasks = [task for id in dict.fromkeys(task_ids) if (task := hub.tasks.live(call, id))]
+    listener = Listener(call.link, call.route, call.id)
+    size = overhead(call.params)
+    hub.budgets.sessions.take(size)
+
+    def stop() -> None:
+        hub.budgets.sessions.give_back(size)
+        hub.announcer.remove(listener)
+        session.listeners.pop(call, None)
+        for task in tasks:
+            task.listeners.pop(listener, None)
+
+    call.park(stop)
+    hub.announcer.subscribe(listener, uris)
+    session.inbound.hold(call)
+    if hub.announcer.pending:
+        # This listen may replace another, which is then cancelled before the debounce ends.
+        session.announce_now(None)
+    hub.announcer.add(listener, topics)
+    session.listeners[call] = listener
+    for task in tasks:
+        task.listeners[listener] = None
+    granted: Object = {FILTER_KEYS[topic]: True for topic in topics}
+    if uris:
+        granted["resourceSubscriptions"] = uris
+    if tasks:
+        granted["taskIds"] = [task.record.id for task in tasks]
+    listener.send("notifications/subscriptions/acknowledged", {"notifications": granted}, about=None)
+
+
+def end_listen(call: ServerCall) -> None:
+    """One page of the specification asks for a result and another for a notice, so pipes get both."""
+    call.session.inbound.answer(call, {"_meta": {SUBSCRIPTION: call.id}})
+    if not call.link.exchanges:
+        params = {"requestId": call.id, "reason": "the server is closing", "_meta": {SUBSCRIPTION: call.id}}
+        call.session.requests.notify("notifications/cancelled", params)

@@ -1,1 +1,0 @@
-"""Calls that outlive their response: one transition table, two wire dialects."""

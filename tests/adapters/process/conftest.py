@@ -1,3 +1,0 @@
-import sys
-
-collect_ignore_glob = ["test_*.py"] if sys.platform == "win32" else []  # They need signals, `sh` and `ps`.
