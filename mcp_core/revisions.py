@@ -29,7 +29,9 @@ class Revision:
     version_header: bool = False
     """Over HTTP, a server must check MCP-Protocol-Version."""
     primed_streams: bool = False
+    """An event stream opens with an id and no data, so that it can be resumed at once (SEP-1699)."""
     not_found_code: int = RESOURCE_NOT_FOUND
+    """The error code for a resource that does not exist, which SEP-2164 changed."""
 
     def __repr__(self) -> str:
         return f"<Revision {self.name}>"

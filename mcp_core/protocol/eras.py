@@ -1,4 +1,8 @@
-"""The one place where a server decides which era a request belongs to."""
+"""How a server decides which era a request belongs to, and which revision to serve it in.
+
+Up to 2025-11-25 the revision is agreed once, by `initialize` (2025-11-25, basic/lifecycle). From 2026-07-28
+each request names its own in `_meta` (SEP-2575), and one server may take both (2026-07-28, basic/versioning).
+"""
 
 from typing import Any
 
@@ -57,7 +61,10 @@ def choose(method: str, meta: Object, agreed: Peer | None, offered: dict[str, Re
 
 
 def shake_hands(params: Object, offered: dict[str, Revision]) -> Peer:
-    """Agree on a revision. `initialize` never settles on a stateless one."""
+    """Agree on the revision that the client asks for, or else our newest (2025-11-25, basic/lifecycle).
+
+    A stateless revision has no `initialize`, so it is never the outcome.
+    """
     version, capabilities = params.get("protocolVersion"), params.get("capabilities")
     if type(version) is not str:
         raise ProtocolError(INVALID_PARAMS, "initialize needs a string for protocolVersion")

@@ -1,4 +1,4 @@
-"""Extensions, as they are declared in either side's capabilities."""
+"""Extensions, as they are declared in either side's capabilities (SEP-2133)."""
 
 import re
 from typing import Any

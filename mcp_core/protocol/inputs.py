@@ -1,4 +1,7 @@
-"""The three things that a server can ask of a client, and what each needs of the client's revision."""
+"""The three things that a server can ask of a client, and what each needs of the client's revision.
+
+They are elicitation, sampling and roots (2026-07-28, client/elicitation, client/sampling and client/roots).
+"""
 
 import re
 from typing import Any
@@ -15,6 +18,7 @@ SAMPLE = "sampling/createMessage"
 ROOTS = "roots/list"
 METHODS = (ELICIT, SAMPLE, ROOTS)
 METHODS_WITH_ROUNDS = ("tools/call", "prompts/get", "resources/read")
+"""Only these may be answered with a request for input (2026-07-28, basic/patterns/mrtr)."""
 
 _ROLES = ("user", "assistant")
 _NEWER_SAMPLED = ("audio", "tool_use", "tool_result")
@@ -30,7 +34,7 @@ def supports(peer: Peer, feature: str) -> bool:
     if name == "elicitation":
         if peer.revision.elicitation == "none":
             return False
-        if detail == "form":  # An empty declaration means forms.
+        if detail == "form":  # An empty declaration means forms (SEP-1036).
             return "form" in declared or "url" not in declared
         if detail and peer.revision.elicitation != "modes":
             return False
@@ -108,7 +112,7 @@ def shape_answer(method: str, answer: Object, revision: Revision) -> Object:
 
 
 def tool_turn_problem(messages: Any) -> str | None:
-    """Every tool use is followed at once by its result, in a message that holds nothing else."""
+    """Every tool use is followed at once by its result, in a message that holds nothing else (SEP-1577)."""
     expected: set[str] = set()
     end: Object = {"content": []}
     for message in [*messages, end] if type(messages) is list else ():
@@ -131,7 +135,7 @@ def _check_elicitation(params: Object, feature: str) -> None:
 
 
 def _basic_form(params: Object) -> Object:
-    """The first form of elicitation has no mode, no titled choices and no multiple choice."""
+    """A form for 2025-06-18, which has no mode (SEP-1036), titled choices or multiple choice (SEP-1330)."""
     schema = params.get("requestedSchema") or {}
     if not _is_form(schema):
         raise Misuse("a form's properties are objects, its required is a list, and each choice has a const")

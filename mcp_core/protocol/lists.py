@@ -11,6 +11,8 @@ from ..wire.codec import member
 
 @attrs.frozen(eq=False)
 class Kind:
+    """One of the lists that a server offers, and how it is asked for and announced."""
+
     name: str
     """The list's key in a result."""
     method: str
@@ -33,7 +35,7 @@ KIND_OF_METHOD = {kind.method: kind for kind in KINDS.values()}
 FILTER_KEYS = {topic: f"{topic}ListChanged" for topic in TOPICS}
 
 _ANCESTORS, _LONGEST_ANCESTOR = 128, 65_536
-"""Each is a copy, of a URI that may be as long as a message."""
+"""Bounds on `ancestors`, since each one copies part of a URI that may be as long as a message."""
 
 
 def kind_named(name: str) -> Kind:
@@ -55,7 +57,10 @@ def item_problem(kind: Kind, item: Any) -> str | None:
 
 
 def ancestors(uri: str) -> list[str]:
-    """The URIs whose subscribers hear of a change to this one: itself, and those above it."""
+    """The URIs whose subscribers hear of a change to this one: itself, and those above it.
+
+    An update may name a sub-resource of the one subscribed to (schema, ResourceUpdatedNotificationParams).
+    """
     found = [uri]
     start = uri.find("://") + 3 if "://" in uri else 0
     while len(found) < _ANCESTORS and (slash := uri.find("/", start, _LONGEST_ANCESTOR)) >= 0:

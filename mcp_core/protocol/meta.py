@@ -1,4 +1,4 @@
-"""The `_meta` keys that the protocol reserves."""
+"""The `_meta` keys that the protocol reserves (2026-07-28, basic/index), and two of our own."""
 
 VERSION = "io.modelcontextprotocol/protocolVersion"
 CLIENT_INFO = "io.modelcontextprotocol/clientInfo"

@@ -1,4 +1,7 @@
-"""The HTTP headers that mirror a stateless request's body, so that proxies can route without parsing it."""
+"""The HTTP headers that mirror a stateless request's body, so that proxies can route without parsing it.
+
+See SEP-2243, and 2026-07-28, basic/transports/streamable-http.
+"""
 
 import base64
 import contextlib

@@ -1,4 +1,7 @@
-"""JSON Schema validation that never fetches a reference and never quotes a whole value."""
+"""JSON Schema validation that never fetches a reference and never quotes a whole value.
+
+The default dialect is 2020-12 (SEP-1613), and a `$ref` must not reach the network (SEP-2106).
+"""
 
 import contextlib
 import itertools

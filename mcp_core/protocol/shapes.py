@@ -75,5 +75,6 @@ def _rebased(node: Any) -> Any:
 
 
 def _wraps_output(tool: Object, revision: Revision) -> bool:
+    """Until SEP-2106, structured content had to be an object, so any other value goes under `result`."""
     schema = tool.get("outputSchema")
     return revision.structured == "objects" and type(schema) is dict and schema.get("type") != "object"

@@ -1,4 +1,7 @@
-"""The two wire forms of a task: `core` (2025-11-25) and the `extension`. They share names, not rules."""
+"""The two wire forms of a task, which use the same names but have different rules.
+
+`core` is that of 2025-11-25 (basic/utilities/tasks), and `extension` is that of 2026-07-28 (SEP-2663).
+"""
 
 from __future__ import annotations
 

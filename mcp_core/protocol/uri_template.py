@@ -1,4 +1,4 @@
-"""URI templates (RFC 6570): expansion at level 4, and matching, which the RFC leaves to us.
+"""URI templates (RFC 6570): parsing at level 4, and matching, which the RFC leaves to us.
 
 Matching never backtracks. A template is a row of pieces, and a set of places in the URI is one integer,
 in which bit k stands for "k characters remain". A pass from the right finds the places from which each
@@ -14,8 +14,8 @@ What is matched often becomes a file name, so a value that could climb out of it
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 __all__ = ["UriTemplate"]
@@ -54,12 +54,16 @@ _OPERATORS = {
 
 
 class _Variable(NamedTuple):
+    """A variable with its modifier, as in `name*` or `name:3`."""
+
     name: str
     explode: bool
     prefix: int | None
 
 
 class _Expression(NamedTuple):
+    """What stands between one pair of braces."""
+
     operator: _Operator
     variables: tuple[_Variable, ...]
 
@@ -82,23 +86,19 @@ class _Piece(NamedTuple):
 class UriTemplate:
     """A parsed template. Raises ValueError if `text` is malformed, or longer than 2,048 characters."""
 
-    __slots__ = ("_parts", "_pieces", "text", "variables")
+    __slots__ = ("_pieces", "text", "variables")
 
     def __init__(self, text: str) -> None:
         if len(text) > MAX_TEMPLATE_LENGTH:
             raise ValueError(f"A URI template may have {MAX_TEMPLATE_LENGTH} characters, not {len(text)}")
         self.text = text
-        self._parts = tuple(_parse(text))
-        self._pieces = _pieces(self._parts)
-        names = (each.name for part in self._parts if not isinstance(part, str) for each in part.variables)
+        parts = tuple(_parse(text))
+        self._pieces = _pieces(parts)
+        names = (each.name for part in parts if not isinstance(part, str) for each in part.variables)
         self.variables: tuple[str, ...] = tuple(dict.fromkeys(names))
 
     def __repr__(self) -> str:
         return f"UriTemplate({self.text!r})"
-
-    def expand(self, values: Mapping[str, Any]) -> str:
-        """Values are scalars, lists or mappings. One that is missing or None is left out."""
-        return "".join(part if isinstance(part, str) else _expand(part, values) for part in self._parts)
 
     def match(self, uri: str) -> dict[str, str | list[str]] | None:
         """The decoded values in `uri`, with a list for each exploded variable, or None.
@@ -145,42 +145,6 @@ def _parse(text: str) -> Iterator[str | _Expression]:
                 raise ValueError(f"Malformed URI template {text!r}: {spec!r} is not a variable")
             variables.append(_Variable(found[1], bool(found[2]), int(found[3]) if found[3] else None))
         yield _Expression(_OPERATORS[symbol], tuple(variables))
-
-
-def _expand(expression: _Expression, values: Mapping[str, Any]) -> str:
-    operator = expression.operator
-    items = [item for each in expression.variables for item in _items(operator, each, values.get(each.name))]
-    return operator.first + operator.separator.join(items) if items else ""
-
-
-def _items(operator: _Operator, variable: _Variable, value: Any) -> list[str]:
-    """What one variable adds to its expression (section 3.2.1)."""
-
-    def encode(item: Any, prefix: int | None = None) -> str:
-        text = str(item).lower() if isinstance(item, bool) else str(item)
-        return _encode(text[:prefix], operator.reserved)
-
-    def named(text: str, name: str = variable.name) -> str:
-        if not operator.named:
-            return text
-        return f"{name}={text}" if text else name + operator.if_empty
-
-    if value is None:
-        return []
-    if not isinstance(value, Mapping | list | tuple):
-        return [named(encode(value, variable.prefix))]
-    if variable.prefix:
-        raise ValueError(f"The variable {variable.name!r} has a prefix, so it cannot be a list or a mapping")
-    if isinstance(value, Mapping):
-        pairs = [(encode(key), encode(item)) for key, item in value.items() if item is not None]
-        if variable.explode:
-            return [named(item, key) if operator.named else f"{key}={item}" for key, item in pairs]
-        texts = [text for pair in pairs for text in pair]
-    else:
-        texts = [encode(item) for item in value if item is not None]
-        if variable.explode:
-            return [named(text) for text in texts]
-    return [named(",".join(texts))] if texts else []
 
 
 def _pieces(parts: tuple[str | _Expression, ...]) -> tuple[_Piece, ...]:

@@ -1,4 +1,7 @@
-"""Our page cursors. Each names the last key of a page; none is empty, and none is an offset."""
+"""Our page cursors, which are opaque to clients (2026-07-28, server/utilities/pagination).
+
+Each names the last key of its page, and not an offset, so that it still holds after the list has changed.
+"""
 
 import base64
 from typing import Any

@@ -1,4 +1,8 @@
-"""JSON-RPC envelopes: what kind of message is this, and is it well formed?"""
+"""JSON-RPC envelopes: what kind of message is this, and is it well formed?
+
+MCP is stricter than JSON-RPC: an id is never null, and params and results are objects
+(2026-07-28, basic/index).
+"""
 
 from typing import Any, Literal, TypeAlias
 
@@ -24,12 +28,16 @@ class IncomingRequest:
 
 @define
 class IncomingResponse:
+    """A result or an error, for a request of ours."""
+
     id: Id | None
     outcome: Object | CallError
 
 
 @define
 class Malformed:
+    """A message that cannot be used, with as much as could be learnt of it."""
+
     kind: Kind
     """What it was meant to be. `foreign` shows no sign of being JSON-RPC, like a log line. `glued` is
     text with a whole response behind it, which may be meant or only quoted."""

@@ -11,7 +11,10 @@ _BLANK = b"\xef\xbb\xbf \t\r"
 
 
 class LineReader:
-    """One message a line, as on stdio. It bears CRLF, blank lines and a BOM."""
+    """One message a line, as on stdio (2026-07-28, basic/transports/stdio).
+
+    CRLF, blank lines and a byte order mark are tolerated.
+    """
 
     __slots__ = ("_framer", "_limits", "_read")
 

@@ -13,6 +13,8 @@ _LONGEST_ID = 1024
 
 @define
 class Event:
+    """One server-sent event. Its data is an `Oversize` if it went past the limit."""
+
     name: str
     data: Frame
 
@@ -24,7 +26,7 @@ def write_event(data: bytes, id: str | None = None, name: str = "message") -> by
 
 
 def write_marker(id: str, retry: float) -> bytes:
-    """An event with no data, which tells a client from where and when to resume."""
+    """An event with no data, which tells a client from where and when to resume (SEP-1699)."""
     return f"id: {id}\nretry: {int(retry * 1000)}\ndata: \n\n".encode()
 
 

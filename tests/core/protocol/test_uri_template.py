@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from mcp_core.protocol.uri_template import MAX_URI_LENGTH, UriTemplate
 
+from .expansion import expand
+
 VALUES = {
     "word": "tulip",
     "phrase": "Good day!",
@@ -42,12 +44,12 @@ VALUES = {
     ],
 )
 def test_expansion_follows_level_four(template, uri):
-    assert UriTemplate(template).expand(VALUES) == uri
+    assert expand(UriTemplate(template), VALUES) == uri
 
 
 def test_a_prefix_of_a_list_is_refused():
     with pytest.raises(ValueError, match="'list' has a prefix"):
-        UriTemplate("{list:1}").expand(VALUES)
+        expand(UriTemplate("{list:1}"), VALUES)
 
 
 @pytest.mark.parametrize(
@@ -168,7 +170,7 @@ segments = st.text(st.characters(codec="utf-8", exclude_characters="/\\\0:"), mi
 @given(st.fixed_dictionaries({"a": segments, "p": st.lists(segments, min_size=1)}, optional={"q": segments}))
 def test_matching_undoes_expansion(values):
     template = UriTemplate("x://{a}/in{/p*}{?q}")
-    assert template.match(template.expand(values)) == values
+    assert template.match(expand(template, values)) == values
 
 
 @settings(max_examples=4 * settings().max_examples)

@@ -9,6 +9,7 @@ import re
 from urllib.parse import quote, unquote
 
 from mcp_core.protocol.uri_template import MAX_URI_LENGTH, UriTemplate
+from tests.core.protocol.expansion import expand
 from tests.fuzz.inputs import fields, text
 
 SEGMENTS = [UriTemplate(each) for each in ("x://r/{a}/e", "x://r{/a}", "x://r{;a}")]
@@ -47,14 +48,14 @@ def check(data):
     # Named values come in any order, a prefix drops text, and `{+a}` does not escape an escape again.
     exact = not re.search(r"\{[;?&]|\{[^}]*:", source) and "%" not in unquote(uri)
     if exact and len(template.variables) == sum(e.count(",") + 1 for e in re.findall(r"\{.*?\}", source)):
-        assert unquote(template.expand(values)) == unquote(uri)
+        assert unquote(expand(template, values)) == unquote(uri)
 
 
 def _check_places(value):
     for template in [*SEGMENTS, *PATHS]:
         # As the peer spelled it, and with everything escaped.
         for spelling in (value, quote(value, safe="", errors="surrogateescape")):
-            values = template.match(template.expand({"a": "VALUE"}).replace("VALUE", spelling))
+            values = template.match(expand(template, {"a": "VALUE"}).replace("VALUE", spelling))
             if not values:
                 continue
             path = "/".join(values["a"]) if type(values["a"]) is list else values["a"]
@@ -66,5 +67,5 @@ def _check_places(value):
                 assert f"{ntpath.normpath(ntpath.join('Z:/root/in', path))}\\".startswith("Z:\\root\\in\\")
     if re.fullmatch(r"[^/\\\0\ud800-\udfff]+", value) and value not in (".", ".."):
         for template in [*SEGMENTS, QUERY]:
-            uri = template.expand({"a": value})
+            uri = expand(template, {"a": value})
             assert len(uri) > MAX_URI_LENGTH or template.match(uri) == {"a": value}
