@@ -58,7 +58,6 @@ if TYPE_CHECKING:
     from .app.context import Answer, BlockingContext, Context
     from .app.events import Event, Overflow
     from .app.operations import Listing
-    from .app.server import Server
     from .app.typed import Header
     from .gateway import ConfigError, Gateway
     from .oauth.client import (
@@ -72,6 +71,7 @@ if TYPE_CHECKING:
         WorkloadIdentity,
     )
     from .processes import Command
+    from .server import Server
     from .stores import MemoryStore, Store, StoreError, open_store
     from .telemetry import Telemetry
 
@@ -83,7 +83,7 @@ _HOMES = {
     ".app.context": "Answer BlockingContext Context",
     ".app.events": "Event Overflow",
     ".app.operations": "Listing",
-    ".app.server": "Server",
+    ".server": "Server",
     ".app.typed": "Header",
     ".gateway": "ConfigError Gateway",
     ".oauth.client": "Auth ClientCredentials EnterpriseIdentity OAuth WorkloadIdentity",

@@ -17,7 +17,7 @@ from mcp_core.bindings.http_server.exchange import SLICE
 from mcp_core.bindings.websocket import SUBPROTOCOL, as_line, as_messages
 from mcp_core.http import Exchange, HttpServer, HttpSettings
 
-from ..app.server import Server
+from ..app.server import ServerBase
 from .driver import Driver
 from .loop import Event, Loop, Tasks, loop_key
 from .runtime import serving
@@ -30,7 +30,7 @@ Send: TypeAlias = Callable[[Message], Awaitable[None]]
 class AsgiApp:
     """It starts with the ASGI lifespan, or else with the first request, as it must when it is mounted."""
 
-    def __init__(self, server: Server, settings: HttpSettings | None) -> None:
+    def __init__(self, server: ServerBase, settings: HttpSettings | None) -> None:
         self._server = server
         self._settings = settings
         self._sites: dict[object, _Site] = {}
@@ -100,7 +100,9 @@ class AsgiApp:
 class _Site:
     """The running server on one event loop, held by a task of its own."""
 
-    def __init__(self, server: Server, settings: HttpSettings | None, forget: Callable[[], object]) -> None:
+    def __init__(
+        self, server: ServerBase, settings: HttpSettings | None, forget: Callable[[], object]
+    ) -> None:
         loop = Loop()
         loop.context = contextvars.Context()  # The first request's variables must not reach all the others.
         self._limits = server.limits
@@ -144,7 +146,7 @@ class _Site:
         if not self._visitors:
             self._drained.set()
 
-    async def _hold(self, server: Server, settings: HttpSettings | None) -> None:
+    async def _hold(self, server: ServerBase, settings: HttpSettings | None) -> None:
         try:
             async with serving(server) as runtime:
                 http, driver = runtime.server._new_http(runtime.hub, settings), runtime.driver

@@ -13,7 +13,7 @@ from mcp_core import Channel, Limits
 from mcp_core.bindings.pipe_client import PipeChannel
 
 from ..app.driver import LAST_WORDS
-from ..app.server import Server
+from ..app.server import ServerBase
 from ..processes import Child, Command
 from .driver import Driver
 from .loop import Tasks
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 async def connect(driver: Driver, channel: Channel, limits: Limits, tls: SSLContext | None) -> None:
     try:
-        if isinstance(channel.address, Server):
+        if isinstance(channel.address, ServerBase):
             await _in_process(driver, channel, channel.address)
         elif isinstance(channel.address, Command) and isinstance(channel, PipeChannel):
             await _subprocess(driver, channel, channel.address, limits.exit_timeout)
@@ -43,7 +43,7 @@ def _lose(driver: Driver, channel: Channel, reason: str) -> None:
     driver.flush()
 
 
-async def _in_process(driver: Driver, channel: Channel, server: Server) -> None:
+async def _in_process(driver: Driver, channel: Channel, server: ServerBase) -> None:
     from .runtime import serving
 
     if channel.finished:

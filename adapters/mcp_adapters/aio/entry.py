@@ -11,7 +11,7 @@ import anyio
 from mcp_core import Misuse, PipeServer
 from mcp_core.errors import needs_extra
 
-from ..app.server import Server
+from ..app.server import ServerBase
 from ..speed import uses
 from ..stdio import claim_stdio, may_handle_sigterm, terminate
 from .loop import Task, Tasks, loop_key
@@ -35,7 +35,7 @@ def run(main: Callable[[], Awaitable[None]], backend: str) -> None:
         anyio.run(main, backend=backend, backend_options=options)
 
 
-async def serve_stdio(server: Server) -> None:
+async def serve_stdio(server: ServerBase) -> None:
     reading, writing = claim_stdio()
     async with serving(server) as runtime:
         channel = PipeServer(runtime.hub)

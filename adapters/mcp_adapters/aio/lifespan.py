@@ -3,12 +3,12 @@
 from typing import Any
 
 from ..app.job import log
-from ..app.server import Server
+from ..app.server import ServerBase
 from .loop import Loop, Tasks
 
 
 class Lifespan:
-    def __init__(self, server: Server, loop: Loop) -> None:
+    def __init__(self, server: ServerBase, loop: Loop) -> None:
         self.value: Any = None
         self._server = server
         self._error: BaseException | None = None

@@ -13,7 +13,7 @@ from mcp_core import Channel, Limits
 from mcp_core.http import HttpConnection, HttpServer, HttpSettings
 
 from ..app.job import log
-from ..app.server import Server
+from ..app.server import ServerBase
 from ..sockets import describe, dial, listen, peer_has_closed, tune
 from ..speed import request_reader
 from .driver import Driver
@@ -93,7 +93,7 @@ async def dial_and_pump(driver: Driver, channel: Channel, limits: Limits, tls: s
 
 
 async def serve_http(
-    server: Server, address: str | int, settings: HttpSettings | None, task_status: Any
+    server: ServerBase, address: str | int, settings: HttpSettings | None, task_status: Any
 ) -> None:
     """Until SIGTERM or cancellation. Either way, the work that was accepted is finished first."""
     listener, origin = listen(address)

@@ -20,7 +20,7 @@ from mcp_core.wire.codec import Object
 from ..app.context import BlockingContext, Context
 from ..app.job import Job, Outcome
 from ..app.runtime import RuntimeBase
-from ..app.server import Server
+from ..app.server import ServerBase
 from ..app.typed import is_async
 from .driver import Driver
 from .lifespan import Lifespan
@@ -29,11 +29,11 @@ from .pump import Pump
 from .streams import SocketStream, Stream
 from .workers import Workers, in_context
 
-_running: dict[tuple[Server, object], AioRuntime] = {}
+_running: dict[tuple[ServerBase, object], AioRuntime] = {}
 
 
 @contextlib.asynccontextmanager
-async def serving(server: Server) -> AsyncIterator[AioRuntime]:
+async def serving(server: ServerBase) -> AsyncIterator[AioRuntime]:
     """The server's runtime on this loop. The first user starts it, and the last one stops it."""
     key = (server, loop_key())
     if key not in _running:
@@ -72,7 +72,7 @@ def _run_from_thread(function: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
 class AioRuntime(RuntimeBase):
     awaits = True
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: ServerBase) -> None:
         hub = server._new_hub()
         self.driver = Driver(hub.agenda, self._perform)
         super().__init__(server, hub, self.driver)
@@ -96,7 +96,7 @@ class AioRuntime(RuntimeBase):
         if not self._store.joined:
             await self._in_thread(self._store.join)
 
-    async def replace(self, server: Server) -> None:
+    async def replace(self, server: ServerBase) -> None:
         """Serve other code to the same clients. If its lifespan fails, this raises and nothing changes."""
         lifespan = Lifespan(server, self.driver.loop)
         try:

@@ -47,7 +47,7 @@ from .events import Event, Readers
 from .job import Step, python_level
 from .operations import Operation, RootLike, wire_roots
 from .returns import as_text
-from .server import Server
+from .server import ServerBase
 from .typed import to_json
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ log = logging.getLogger("mcp_adapters.client")
 _remote = logging.getLogger("mcp_adapters.remote")
 _URL = re.compile(r"\s*[A-Za-z][A-Za-z0-9+.-]*://")
 
-Target: TypeAlias = "str | Sequence[str | os.PathLike[str]] | Command | Server"
+Target: TypeAlias = "str | Sequence[str | os.PathLike[str]] | Command | ServerBase"
 
 
 class ClientBase:
@@ -123,10 +123,10 @@ class ClientBase:
         if on_sample is not None:
             capabilities["sampling"] = _declare(tools=sample_tools, context=sample_context)
         self._callbacks = {"elicitation": on_elicit, "sampling": on_sample}
-        target = target._for_one_client() if isinstance(target, Server) else target
+        target = target._for_one_client() if isinstance(target, ServerBase) else target
         self._binding = _binding_for(target, headers, proxy, message_path, limits, auth)
         self._auth, self._proxy = auth, proxy
-        self._target = target if isinstance(target, Server) else None
+        self._target = target if isinstance(target, ServerBase) else None
         self._tls = tls
         self._trace = None
         if trace is not None:
@@ -335,7 +335,7 @@ def _binding_for(
         raise Misuse("auth is for a server with a URL")
     if headers:
         raise Misuse("headers are for a server with a URL")
-    if isinstance(target, Server | Command):
+    if isinstance(target, ServerBase | Command):
         return PipeClient(target)
     if not isinstance(target, str | list | tuple):
         raise Misuse(f"a target is a command, a URL or a Server, not {type(target).__name__}")

@@ -11,7 +11,7 @@ from mcp_core.text import excerpt
 from mcp_core.wire.codec import Object, TooLarge, member
 
 if TYPE_CHECKING:
-    from .server import Server
+    from .server import ServerBase
 
 log = logging.getLogger("mcp_adapters.server")
 
@@ -24,7 +24,7 @@ class Runtime(Protocol):
     """A server while it runs: what an event loop or a set of threads offers to the code in this package."""
 
     hub: Hub
-    server: Server
+    server: ServerBase
     awaits: ClassVar[bool]
     """Whether it can run an `async def`."""
 

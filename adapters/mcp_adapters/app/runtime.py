@@ -36,7 +36,7 @@ from ..stores.link import StoreLink
 from .driver import DriverBase
 from .job import Step, log, python_level
 from .offer import needs_loop
-from .server import Server
+from .server import ServerBase
 from .verifying import Verifiers
 
 _CLOCK_CHECK = 10
@@ -47,7 +47,7 @@ class RuntimeBase:
     awaits: ClassVar[bool]
     """Whether it can run an `async def`."""
 
-    def __init__(self, server: Server, hub: Hub, driver: DriverBase) -> None:
+    def __init__(self, server: ServerBase, hub: Hub, driver: DriverBase) -> None:
         self.server = server
         self.hub = hub
         self.users = 0
@@ -83,10 +83,8 @@ class RuntimeBase:
                 self._open(channel)
             case Verify():
                 self._verifiers.start(action)
-            case Authorize(errand):  # Only a gateway's backends need tokens.
-                from ..gateway.logins import stored_logins
-
-                stored_logins()._start(errand, None, True, self.hub.limits, self.submit)
+            case Authorize(errand):
+                self.server._authorize(errand, self.submit)
             case Reported(backend, level, message):
                 _gateway_log.log(python_level(level), "%s: %s", printable(backend), printable(message))
             case Violation(rule, detail):

@@ -1,4 +1,4 @@
-"""The server as its author sees it. It runs on any runtime, or on several."""
+"""A server's settings, and the registration of its handlers. It may run on several runtimes at once."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import inspect
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
 
 from mcp_core import Entry, Hub, Limits, Misuse
 from mcp_core.errors import check_type
@@ -18,34 +18,23 @@ from mcp_core.wire.codec import Object, snapshot
 from ..stores import MemoryStore, Store, open_store
 from .entries import PromptOptions, ResourceOptions, ToolOptions, prompt_entry, resource_entry, tool_entry
 from .handlers import Handler
-from .job import Runtime
+from .job import Runtime, Step
 from .offer import Offer
 from .typed import to_json
 
 if TYPE_CHECKING:
     from mcp_core.http import HttpServer, HttpSettings
+    from mcp_core.oauth.client import Errand
 
-    from ..aio.asgi import AsgiApp
     from ..telemetry import Switch, Telemetry
-    from ..threads.wsgi import WsgiApp
     from ..trace_file import TraceFile
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _UNTRACEABLE = "a server with a shared store cannot be traced, since a replay would lack the other replicas"
 
-Backend: TypeAlias = Literal["asyncio", "trio", "threads"]
 
-
-class Server:
-    """Tools, prompts and resources made from typed functions.
-
-    Add and remove them at any time, from any task or thread: every client hears of it. `lifespan` is as
-    for the decorator of that name. `state_keys` seal the state that clients carry between rounds: the
-    first seals and any opens. Servers with the same `store`, `sqlite:///FILE` or `redis://HOST`, are
-    replicas. `cache_ttl` and `cache_scope` are the caching hints for lists, and the default ones for
-    resources. `trace` is a file to record every session in, payloads included, for `mcp-sansio replay`.
-    `telemetry` makes OpenTelemetry spans of requests: True, a `TracerProvider` or a `Telemetry`.
-    """
+class ServerBase:
+    """All of `Server` but the ways to run it. Drivers depend on this class, and it on none of them."""
 
     def __init__(
         self,
@@ -196,57 +185,6 @@ class Server:
         self._offer.set_lifespan(function)
         return function
 
-    # Running.
-
-    def run(
-        self,
-        *,
-        http: str | int | None = None,
-        settings: HttpSettings | None = None,
-        backend: Backend = "asyncio",
-    ) -> None:
-        """Serve on stdio until the client goes away, or with `http="HOST:PORT"` until SIGTERM or Ctrl-C.
-
-        The `threads` backend has no event loop, so every handler and hook must be a plain `def`.
-        """
-        if backend == "threads":
-            from ..threads import entry
-
-            entry.run(self, http, settings)
-        else:
-            from ..aio.entry import run
-
-            run(self.serve_stdio if http is None else lambda: self.serve_http(http, settings), backend)
-
-    async def serve_http(
-        self, address: str | int = 8000, settings: HttpSettings | None = None, *, task_status: Any = None
-    ) -> None:
-        """Serve `/mcp` (Streamable HTTP and WebSocket) and `/sse`. A port with no host means loopback.
-
-        Started with a task group's `start`, it gives the endpoint's URL; otherwise it prints it to stderr.
-        """
-        from ..aio.network import serve_http
-
-        await serve_http(self, address, settings, task_status)
-
-    def asgi_app(self, settings: HttpSettings | None = None) -> AsgiApp:
-        """The same endpoints as an ASGI app. It starts itself, so it can be mounted with no more ado."""
-        from ..aio.asgi import AsgiApp
-
-        return AsgiApp(self, settings)
-
-    def wsgi_app(self, settings: HttpSettings | None = None) -> WsgiApp:
-        """The same endpoints, less WebSocket, as a WSGI app. Every handler and hook must be a plain `def`."""
-        from ..threads.wsgi import WsgiApp
-
-        return WsgiApp(self, settings)
-
-    async def serve_stdio(self) -> None:
-        """`run`, inside an event loop of your own."""
-        from ..aio.entry import serve_stdio
-
-        await serve_stdio(self)
-
     # For runtimes.
 
     def _trace_to(self, path: str | os.PathLike[str]) -> None:
@@ -281,7 +219,7 @@ class Server:
 
         return HttpServer(hub, settings)
 
-    def _for_one_client(self) -> Server:
+    def _for_one_client(self) -> ServerBase:
         """What a client in this process connects to."""
         return self
 
@@ -290,6 +228,10 @@ class Server:
 
     def _detach(self, runtime: Runtime) -> None:
         self._offer.detach(runtime)
+
+    def _authorize(self, errand: Errand, submit: Callable[[Step], object]) -> None:
+        """Run an OAuth flow. Only a gateway is asked to, for the tokens of its backends."""
+        raise NotImplementedError
 
     def _check_extension_method(self, name: str, extension: str | None) -> None:
         check_method(name)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from mcp_core.text import printable
 
-from ..app.server import Server
+from ..server import Server
 from .output import Failure, sentence, sole
 
 

@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, TypeAlias
 from mcp_core.protocol.lists import RESOURCES
 
 from ..app.runtime import RuntimeBase
-from ..app.server import Backend, Server
 from ..gateway import Gateway
+from ..server import Backend, Server
 from .loading import ServerFile
 from .output import Failure, remark, sentence
 

@@ -10,7 +10,7 @@ import click
 from mcp_core import Misuse
 
 if TYPE_CHECKING:
-    from ..app.server import Server
+    from ..server import Server
 
 KEYS_VARIABLE = "MCP_SANSIO_STATE_KEYS"
 

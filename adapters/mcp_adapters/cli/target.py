@@ -20,8 +20,8 @@ from mcp_core.protocol.log_levels import LEVELS
 from mcp_core.revisions import REVISIONS
 
 from ..aio.client import Client
-from ..app.server import Server
 from ..processes import Command
+from ..server import Server
 from .output import Failure
 from .questions import Interviewer
 from .reporter import Reporter

@@ -11,7 +11,7 @@ from mcp_core import Misuse
 from .output import Failure
 
 if TYPE_CHECKING:
-    from ..app.server import Server
+    from ..server import Server
 
 otel_option = click.option(
     "--otel", is_flag=True, help="Export OpenTelemetry spans, as the standard OTEL_* variables say."

@@ -13,7 +13,7 @@ from mcp_core.wire.codec import Object
 
 from ..aio.loop import Loop, Tasks
 from ..app.job import Runtime
-from ..app.server import Server
+from ..server import Server
 
 log = logging.getLogger("mcp_adapters.doctor")
 

@@ -16,13 +16,14 @@ from mcp_core.limits import DEFAULT_LIMITS
 from mcp_core.version import VERSION
 from mcp_core.wire.codec import encode
 
-from ..app.job import Runtime
-from ..app.server import Backend, Server
+from ..app.job import Runtime, Step
+from ..server import Backend, Server
 from ..stores import Store
 from .source import Source
 
 if TYPE_CHECKING:
     from mcp_core.http import Exchange, HttpServer, HttpSettings
+    from mcp_core.oauth.client import Errand
 
     from ..telemetry import Switch
 
@@ -136,6 +137,11 @@ class Gateway(Server):
     def _detach(self, runtime: Runtime) -> None:
         self._source.unfollow(runtime)
         super()._detach(runtime)
+
+    def _authorize(self, errand: Errand, submit: Callable[[Step], object]) -> None:
+        from .logins import stored_logins
+
+        stored_logins()._start(errand, None, True, self.limits, submit)
 
     def _new_http(self, hub: Hub, settings: HttpSettings | None) -> HttpServer:
         from mcp_core.bindings.http_server.pages import Page

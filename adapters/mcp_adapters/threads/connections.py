@@ -17,7 +17,7 @@ from mcp_core.bindings.pipe_client import PipeChannel
 
 from ..app.driver import LAST_WORDS
 from ..app.pool import ThreadGroup
-from ..app.server import Server
+from ..app.server import ServerBase
 from ..processes import Child, Command
 from .driver import Driver
 from .pump import Pump
@@ -42,7 +42,7 @@ def _connect(driver: Driver, channel: Channel, limits: Limits, tls: SSLContext |
     try:
         if channel.finished:
             _lose(driver, channel, "the connection was no longer needed")
-        elif isinstance(channel.address, Server):
+        elif isinstance(channel.address, ServerBase):
             _in_process(driver, channel, channel.address)
         elif isinstance(channel.address, Command) and isinstance(channel, PipeChannel):
             _subprocess(driver, channel, channel.address, limits.exit_timeout)
@@ -99,7 +99,7 @@ def _over_tcp(driver: Driver, channel: Channel, limits: Limits, tls: SSLContext 
     _lose(driver, channel, f"the connection to {channel.address} {ending}")
 
 
-def _in_process(driver: Driver, channel: Channel, server: Server) -> None:
+def _in_process(driver: Driver, channel: Channel, server: ServerBase) -> None:
     from .runtime import ThreadRuntime, serving
 
     def serve(runtime: ThreadRuntime, connection: socket.socket) -> None:

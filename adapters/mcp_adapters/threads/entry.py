@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mcp_core import PipeServer
 
-from ..app.server import Server
+from ..app.server import ServerBase
 from ..stdio import claim_stdio, may_handle_sigterm, terminate
 from .pump import Pump
 from .runtime import serving
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from mcp_core.http import HttpSettings
 
 
-def run(server: Server, http: str | int | None, settings: "HttpSettings | None") -> None:
+def run(server: ServerBase, http: str | int | None, settings: "HttpSettings | None") -> None:
     with contextlib.suppress(KeyboardInterrupt):
         if http is None:
             serve_stdio(server)
@@ -29,7 +29,7 @@ def run(server: Server, http: str | int | None, settings: "HttpSettings | None")
             serve_http(server, http, settings)
 
 
-def serve_stdio(server: Server) -> None:
+def serve_stdio(server: ServerBase) -> None:
     server._offer.check_plain()  # Before the streams are taken, which is for good.
     stream = PipeStream(*claim_stdio())
     with serving(server) as runtime:

@@ -6,12 +6,12 @@ from typing import Any
 from ..app.job import log
 from ..app.offer import needs_loop
 from ..app.pool import Pool, ThreadGroup
-from ..app.server import Server
+from ..app.server import ServerBase
 from .waiting import patiently
 
 
 class Lifespan:
-    def __init__(self, server: Server, pool: Pool) -> None:
+    def __init__(self, server: ServerBase, pool: Pool) -> None:
         self.value: Any = None
         self._server = server
         self._error: BaseException | None = None

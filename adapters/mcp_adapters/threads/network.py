@@ -13,7 +13,7 @@ from mcp_core.http import HttpConnection, HttpSettings
 
 from ..app.job import log
 from ..app.pool import ThreadGroup
-from ..app.server import Server
+from ..app.server import ServerBase
 from ..sockets import describe, listen, peer_has_closed, tune
 from ..speed import request_reader
 from .entry import on_terminate
@@ -59,7 +59,7 @@ class ClientStream(SocketStream):
                 ready([self._socket.fileno()], writing=isinstance(want, ssl.SSLWantWriteError), timeout=1)
 
 
-def serve_http(server: Server, address: str | int, settings: HttpSettings | None) -> None:
+def serve_http(server: ServerBase, address: str | int, settings: HttpSettings | None) -> None:
     """Until SIGTERM or Ctrl-C. Either way, the work that was accepted is finished first."""
     listener, origin = listen(address)
     signals: list[None] = []

@@ -19,7 +19,7 @@ from ..app.job import Job, Outcome, unsendable
 from ..app.offer import needs_loop
 from ..app.pool import ThreadGroup
 from ..app.runtime import RuntimeBase
-from ..app.server import Server
+from ..app.server import ServerBase
 from .driver import Driver
 from .lifespan import Lifespan
 from .pump import Pump
@@ -28,7 +28,7 @@ from .streams import Stream
 _COOPERATION = 0.25
 """How long a server that stops waits for handlers to notice `ctx.cancelled`."""
 
-_running: dict[Server, ThreadRuntime] = {}
+_running: dict[ServerBase, ThreadRuntime] = {}
 _lock = threading.Lock()
 
 
@@ -47,7 +47,7 @@ if sys.platform != "win32":
 
 
 @contextlib.contextmanager
-def serving(server: Server) -> Iterator[ThreadRuntime]:
+def serving(server: ServerBase) -> Iterator[ThreadRuntime]:
     """The server's runtime in this process. The first user starts it, and the last one stops it."""
     with _lock:
         if server not in _running:
@@ -69,7 +69,7 @@ def serving(server: Server) -> Iterator[ThreadRuntime]:
 class ThreadRuntime(RuntimeBase):
     awaits = False
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: ServerBase) -> None:
         server._offer.check_plain()
         hub = server._new_hub()
         self.driver = Driver(hub.agenda, self._perform)
@@ -93,7 +93,7 @@ class ThreadRuntime(RuntimeBase):
         self._lifespan.entered()
         self._store.join()
 
-    def replace(self, server: Server) -> None:
+    def replace(self, server: ServerBase) -> None:
         """Serve other code to the same clients. If its lifespan fails, this raises and nothing changes."""
         server._offer.check_plain()
         lifespan = Lifespan(server, self.driver.pool)

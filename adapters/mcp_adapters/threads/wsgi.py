@@ -17,7 +17,7 @@ from mcp_core.bindings.http_server.exchange import SLICE
 from mcp_core.http import Exchange, HttpServer, HttpSettings
 from mcp_core.wire.sse import HEARTBEAT
 
-from ..app.server import Server
+from ..app.server import ServerBase
 from .driver import Driver
 from .runtime import serving
 from .streams import CHUNK
@@ -29,7 +29,7 @@ _PROBE = 0.5
 class WsgiApp:
     """Each process starts the server at its first request, so the app can be made before a fork."""
 
-    def __init__(self, server: Server, settings: HttpSettings | None) -> None:
+    def __init__(self, server: ServerBase, settings: HttpSettings | None) -> None:
         server._offer.check_plain()
         self._server = server
         self._settings = settings
@@ -72,7 +72,7 @@ class WsgiApp:
 class _Site:
     """The running server in one process."""
 
-    def __init__(self, server: Server, settings: HttpSettings | None) -> None:
+    def __init__(self, server: ServerBase, settings: HttpSettings | None) -> None:
         self.responses: set[_Response] = set()
         self._server = server
         self._settings = settings

@@ -1,19 +1,16 @@
 """The binding for a URL, on sockets that the driver opens."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from ...limits import DEFAULT_LIMITS, Limits
 from ...machine.agenda import Agenda
 from ..pipe_client import ClientBinding
 from ..urls import Url
 from .addresses import find_route
+from .auth import Auth
 from .client import HttpClient
 from .pool import Pool
 from .websocket import WebSocketClient
-
-if TYPE_CHECKING:
-    from ...oauth.client import Authorizer
 
 
 def binding_for_url(
@@ -22,7 +19,7 @@ def binding_for_url(
     *,
     proxies: Mapping[str, str] | None = None,
     message_path: str | None = None,
-    auth: "Authorizer | None" = None,
+    auth: Auth | None = None,
     limits: Limits = DEFAULT_LIMITS,
     agenda: Agenda | None = None,
 ) -> ClientBinding:

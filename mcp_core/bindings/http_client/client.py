@@ -17,6 +17,7 @@ from ...wire.sse import Event
 from ..headers import JSON, PROTOCOL_VERSION, SESSION_ID, SSE, Headers
 from ..pipe_client import ClientBinding
 from ..urls import Url
+from .auth import Auth, AuthorizedTransfer
 from .fetch import Ending, HttpRequest, HttpResponse, Lane, Transfer, Transport
 from .get_streams import LegacyStream, SessionStream
 from .post import INITIALIZED, RESENT, Post
@@ -24,7 +25,6 @@ from .request_headers import is_header_value, own_headers
 
 if TYPE_CHECKING:
     from ...client.session import ClientSession
-    from ...oauth.client import Authorizer
 
 _OPENERS = ("server/discover", "initialize")
 _REPEATABLE = frozenset(
@@ -50,7 +50,7 @@ class HttpClient(ClientBinding):
         *,
         transport: Transport | None = None,
         message_path: str | None = None,
-        auth: Authorizer | None = None,
+        auth: Auth | None = None,
         agenda: Agenda | None = None,
     ) -> None:
         super().__init__(transport.agenda if transport else agenda)
@@ -90,7 +90,7 @@ class HttpClient(ClientBinding):
 
     def start(self, session: ClientSession, *, now: float) -> None:
         if self.auth is not None:
-            self.auth.session = session
+            self.auth.attach(session)
         super().start(session, now=now)
 
     def held_until(self, route: Request | None) -> float:
@@ -161,12 +161,12 @@ class HttpClient(ClientBinding):
         may_ask: bool = False,
     ) -> Transfer:
         """With `may_ask`, a challenge may lead to a login."""
+        transport, limits = self._transport, self.session.limits
         if self.auth is None:
-            return Transfer(self._transport, self.session.limits, request, on_end, on_event, on_head)
-        from ...oauth.client.transfer import AuthorizedTransfer
-
-        transport = self._transport
-        return AuthorizedTransfer(self.auth, transport, request, on_end, on_event, on_head, may_ask=may_ask)
+            return Transfer(transport, limits, request, on_end, on_event, on_head)
+        return AuthorizedTransfer(
+            self.auth, transport, limits, request, on_end, on_event, on_head, may_ask=may_ask
+        )
 
     def request_for(self, send: Send) -> HttpRequest:
         headers = {**self._common_headers(), "content-type": JSON, "accept": f"{JSON}, {SSE}"}

@@ -5,7 +5,6 @@ from __future__ import annotations
 import base64
 import hashlib
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import h11
 
@@ -16,13 +15,10 @@ from ..pipe_client import PipeChannel, PipeClient
 from ..urls import Url
 from ..websocket import SUBPROTOCOL, VERSION, WebSocketWire
 from .addresses import find_route
+from .auth import Auth, AuthAttempt
 from .fetch import HttpRequest, HttpResponse
 from .pool import unreadable
 from .request_headers import own_headers
-
-if TYPE_CHECKING:
-    from ...oauth.client import Authorizer
-    from ...oauth.client.attempt import Attempt
 
 _ACCEPT_SALT = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455, section 1.3.
 
@@ -36,13 +32,13 @@ class WebSocketClient(PipeClient):
         headers: Mapping[str, str] | None = None,
         *,
         proxies: Mapping[str, str] | None = None,
-        auth: Authorizer | None = None,
+        auth: Auth | None = None,
         agenda: Agenda | None = None,
     ) -> None:
         self.url = Url.parse(url)
         self.headers = own_headers(self.url, headers, oauth=auth is not None)
         self.auth = auth
-        self.attempt: Attempt | None = None
+        self.attempt: AuthAttempt | None = None
         """The handshake, on its way through challenges."""
         super().__init__(find_route(self.url, proxies or {}).address, agenda)
 
@@ -50,11 +46,9 @@ class WebSocketClient(PipeClient):
         if self.auth is None:
             super().connect()
             return
-        from ...oauth.client.attempt import Attempt
-
-        self.auth.session = self.session
+        self.auth.attach(self.session)
         request = HttpRequest("GET", self.url, {**self.headers})
-        self.attempt = Attempt(self.auth, request, super().connect, self._give_up, may_ask=True)
+        self.attempt = self.auth.attempt(request, super().connect, self._give_up, may_ask=True)
         self.attempt.start()
 
     def held_until(self, route: object) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ...bindings.http_client.fetch import HttpRequest, HttpResponse
@@ -29,8 +30,6 @@ _REST = 5
 class Authorizer:
     """Pass it to a network binding as `auth`. One renewal runs at a time, and beside it at most one login."""
 
-    session: ClientSession
-
     def __init__(self, url: str, settings: OAuthSettings) -> None:
         self.site = Site.at(url, settings)
         self.closed = False
@@ -52,13 +51,27 @@ class Authorizer:
     @property
     def held_until(self) -> float:
         """As in `Link`."""
-        return min(self._released_at, self.session.agenda.now)
+        return min(self._released_at, self._agenda.now)
 
     @property
     def secrets(self) -> tuple[str, ...]:
         """The tokens that it holds, for whoever has to keep them out of a server's words."""
         grant = self._grant
         return tuple(filter(None, (grant.access_token, grant.refresh_token))) if grant else ()
+
+    def attach(self, session: ClientSession) -> None:
+        self._session, self._agenda = session, session.agenda
+        self._entropy, self._login_timeout = session.entropy, session.limits.login_timeout
+
+    def attempt(
+        self,
+        request: HttpRequest,
+        send: Callable[[], None],
+        give_up: Callable[[CallError | HttpResponse], None],
+        *,
+        may_ask: bool,
+    ) -> Attempt:
+        return Attempt(self, request, send, give_up, may_ask=may_ask)
 
     def close(self) -> None:
         """What is still sent, such as the end of the session, goes with the token that there is."""
@@ -72,7 +85,7 @@ class Authorizer:
     # For attempts.
 
     def admit(self, attempt: Attempt) -> None:
-        grant, now = self._grant, self.session.agenda.now
+        grant, now = self._grant, self._agenda.now
         if not self.closed:
             if not self._loaded or (grant is not None and grant.expired(self._wall)):
                 self.renew_for(attempt)
@@ -110,7 +123,7 @@ class Authorizer:
         token = grant.access_token
         request.headers["authorization"] = f"{'Bearer' if self._key is None else 'DPoP'} {token}"
         if self._key is not None:
-            unique = self.session.entropy.take(16)
+            unique = self._entropy.take(16)
             request.headers["dpop"] = self._key.proof(
                 request.method, url, unique, self._wall, self.nonce, token
             )
@@ -120,14 +133,13 @@ class Authorizer:
 
     @property
     def _wall(self) -> float:
-        return self.session.agenda.now + self._clock_offset
+        return self._agenda.now + self._clock_offset
 
     def _start_renewal(self, challenge: Challenge | None) -> None:
         token = self._grant.access_token if self._grant else None
         flow = resume(self.site) if challenge is None else recover(self.site, challenge, token)
         on_end = functools.partial(self._renewed, challenge, self._grant)
-        timeout = self.session.limits.login_timeout
-        self._renewal = Errand(self.session.agenda, flow, on_end, attended=False, timeout=timeout)
+        self._renewal = Errand(self._agenda, flow, on_end, attended=False, timeout=self._login_timeout)
 
     def _renewed(
         self,
@@ -136,7 +148,7 @@ class Authorizer:
         outcome: Renewal | CallError,
         wall: float | None,
     ) -> None:
-        self._renewal, self._rest_until = None, self.session.agenda.now + _REST
+        self._renewal, self._rest_until = None, self._agenda.now + _REST
         if self._grant is not before and self._grant is not None:  # A login has overtaken it.
             outcome = Obtained(self._grant, False)
         outcome = self._take(outcome, wall)
@@ -168,30 +180,30 @@ class Authorizer:
                 scopes = attempt.challenge.scopes if attempt.challenge else ()
                 attempt.give_up(LoginRequired(str(self.site.url), scopes))
                 return
-            agenda, timeout = self.session.agenda, self.session.limits.login_timeout
-            self._login = Errand(agenda, ask_user(needed), self._logged_in, attended=True, timeout=timeout)
+            flow, timeout = ask_user(needed), self._login_timeout
+            self._login = Errand(self._agenda, flow, self._logged_in, attended=True, timeout=timeout)
             attempt.logins -= 1
         self._asking[attempt] = None
         attempt.released_at = self._released_at = math.inf
 
     def _logged_in(self, outcome: Renewal | CallError, wall: float | None) -> None:
-        self._login, self._released_at = None, self.session.agenda.now
+        self._login, self._released_at = None, self._agenda.now
         outcome = self._take(outcome, wall)
         if isinstance(outcome, CallError):
             self._disappointed = self._newest_call
         for attempt in list(self._asking):
             if attempt in self._asking:
                 del self._asking[attempt]
-                attempt.released_at = self.session.agenda.now
+                attempt.released_at = self._agenda.now
                 attempt.give_up(outcome) if isinstance(outcome, CallError) else attempt.go(fresh=True)
 
     @property
     def _newest_call(self) -> int:
-        return next(reversed(self.session.outbound.calls), None) or 0
+        return next(reversed(self._session.outbound.calls), None) or 0
 
     def _take(self, outcome: Renewal | CallError, wall: float | None) -> Renewal | CallError:
         if wall is not None:
-            self._clock_offset = wall - self.session.agenda.now
+            self._clock_offset = wall - self._agenda.now
         if isinstance(outcome, Obtained):
             try:
                 self._adopt(outcome.grant)
@@ -203,4 +215,4 @@ class Authorizer:
         self._key = DpopKey(grant.dpop_key) if grant and grant.bound and grant.dpop_key else None
         before, self._grant = self._grant, grant
         if self._loaded and (before and before.identity) != (grant and grant.identity):
-            self.session.credentials_changed(now=self.session.agenda.now)
+            self._session.credentials_changed(now=self._agenda.now)

@@ -126,7 +126,7 @@ def command(
     if as_json:
         write_json(found)
     else:
-        from ...doctor.display import render
+        from ..doctor_report import render
         from ..screen import show
 
         show(render(found))

@@ -15,7 +15,7 @@ from ..telemetry import otel_option, use_telemetry
 from ..tracing import trace_option
 
 if TYPE_CHECKING:
-    from ...app.server import Backend
+    from ...server import Backend
 
 
 @click.command("serve")

@@ -1,4 +1,4 @@
-"""The report on a server, for a terminal of any width."""
+"""The doctor's report on a server, for a terminal of any width."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from rich.text import Text
 
 from mcp_core.wire.codec import Object
 
-from ..cli.output import counted
+from .output import counted
 
 _STYLES = {"ok": "green", "fault": "bold red", "warning": "yellow", "unknown": "dim"}
 

@@ -1,0 +1,79 @@
+"""The `Server` that applications use: what `app/server.py` registers, with the ways to run it.
+
+Each method imports its driver when it is called, so that a program loads only the one that it runs on.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+from .app.server import ServerBase
+
+if TYPE_CHECKING:
+    from mcp_core.http import HttpSettings
+
+    from .aio.asgi import AsgiApp
+    from .threads.wsgi import WsgiApp
+
+Backend: TypeAlias = Literal["asyncio", "trio", "threads"]
+
+
+class Server(ServerBase):
+    """Tools, prompts and resources made from typed functions.
+
+    Add and remove them at any time, from any task or thread: every client hears of it. `lifespan` is as
+    for the decorator of that name. `state_keys` seal the state that clients carry between rounds: the
+    first seals and any opens. Servers with the same `store`, `sqlite:///FILE` or `redis://HOST`, are
+    replicas. `cache_ttl` and `cache_scope` are the caching hints for lists, and the default ones for
+    resources. `trace` is a file to record every session in, payloads included, for `mcp-sansio replay`.
+    `telemetry` makes OpenTelemetry spans of requests: True, a `TracerProvider` or a `Telemetry`.
+    """
+
+    def run(
+        self,
+        *,
+        http: str | int | None = None,
+        settings: HttpSettings | None = None,
+        backend: Backend = "asyncio",
+    ) -> None:
+        """Serve on stdio until the client goes away, or with `http="HOST:PORT"` until SIGTERM or Ctrl-C.
+
+        The `threads` backend has no event loop, so every handler and hook must be a plain `def`.
+        """
+        if backend == "threads":
+            from .threads import entry
+
+            entry.run(self, http, settings)
+        else:
+            from .aio.entry import run
+
+            run(self.serve_stdio if http is None else lambda: self.serve_http(http, settings), backend)
+
+    async def serve_http(
+        self, address: str | int = 8000, settings: HttpSettings | None = None, *, task_status: Any = None
+    ) -> None:
+        """Serve `/mcp` (Streamable HTTP and WebSocket) and `/sse`. A port with no host means loopback.
+
+        Started with a task group's `start`, it gives the endpoint's URL; otherwise it prints it to stderr.
+        """
+        from .aio.network import serve_http
+
+        await serve_http(self, address, settings, task_status)
+
+    def asgi_app(self, settings: HttpSettings | None = None) -> AsgiApp:
+        """The same endpoints as an ASGI app. It starts itself, so it can be mounted with no more ado."""
+        from .aio.asgi import AsgiApp
+
+        return AsgiApp(self, settings)
+
+    def wsgi_app(self, settings: HttpSettings | None = None) -> WsgiApp:
+        """The same endpoints, less WebSocket, as a WSGI app. Every handler and hook must be a plain `def`."""
+        from .threads.wsgi import WsgiApp
+
+        return WsgiApp(self, settings)
+
+    async def serve_stdio(self) -> None:
+        """`run`, inside an event loop of your own."""
+        from .aio.entry import serve_stdio
+
+        await serve_stdio(self)
