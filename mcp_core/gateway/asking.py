@@ -22,6 +22,7 @@ from .payloads import without_hop
 
 
 def give(connection: Connection, question: Question, answer: Answer) -> None:
+    """Send a client's answer to the backend that asked."""
     session = connection.session
     if not isinstance(answer, ProtocolError):
         answer = without_hop(answer)
@@ -34,7 +35,11 @@ def give(connection: Connection, question: Question, answer: Answer) -> None:
 
 
 def refuse(connection: Connection, question: Question, reason: str, code: int = INTERNAL_ERROR) -> None:
-    """Roots were declared before the client was known, so for those the last answer, or none, stands in."""
+    """Answer a question with an error, because the client cannot be asked.
+
+    A dedicated connection declares roots before its client is known, so a request for roots gets the client's
+    last answer, or an empty list.
+    """
     if question.method == ROOTS and connection.dedicated:
         connection.session.respond(
             question, connection.roots or {"roots": []}, now=connection.session.agenda.now
@@ -56,7 +61,7 @@ def shaped_for(peer: Peer, connection: Connection, question: Question) -> Object
 
 
 def ask_directly(client: ServerSession, route: Any, connection: Connection, question: Question) -> None:
-    """A client of the handshake era takes a real request, so even its refusal is passed on as it is."""
+    """Ask a client of the handshake era with a request. Its result or its error goes to the backend."""
 
     def failed(error: CallError) -> None:
         if isinstance(error, RemoteError):
@@ -66,9 +71,9 @@ def ask_directly(client: ServerSession, route: Any, connection: Connection, ques
 
     shaped = None if client.peer is None else shaped_for(client.peer, connection, question)
     if shaped is not None:
-        connection.expect_visit(shaped["params"].get("elicitationId"), client)
-        inquiry = InputRequests(
+        connection.expect_completion(shaped["params"].get("elicitationId"), client)
+        input_requests = InputRequests(
             client.requests, lambda key, answer: give(connection, question, answer), failed
         )
-        question.tag = inquiry.withdraw
-        inquiry.ask({"": shaped}, route, client.hub.limits.answer_timeout)
+        question.tag = input_requests.withdraw
+        input_requests.ask({"": shaped}, route, client.hub.limits.answer_timeout)

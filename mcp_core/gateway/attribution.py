@@ -1,4 +1,4 @@
-"""Which client a backend can be working for, where its messages do not say."""
+"""Works out which client a backend's question or log is for, when the message does not name its call."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 
 
 class Attribution:
-    """Those of one connection. A backend is taken to work on for `backend_wait` after a call's end."""
+    """Tracks which clients are using one connection.
+
+    A backend may go on working after a call has ended, so its client still counts for `backend_wait`.
+    """
 
     def __init__(self, hub: Hub, *, dedicated: bool) -> None:
         self.relays: dict[Relay, Hashable] = {}
@@ -23,48 +26,48 @@ class Attribution:
         self._hub = hub
         self._dedicated = dedicated
         self._counts: Counter[Hashable] = Counter()
-        self._quitters: dict[Hashable, float] = {}
-        """The last two clients that gave a call up, and when."""
+        self._cancelled: dict[Hashable, float] = {}
+        """The last two clients that cancelled a call, and when. Two are enough to show a doubt."""
         self._last: Hashable = None
         self._last_at = self._other_at = -math.inf
-        """When a call last ended that was of `_last`, and one that was of anybody else."""
+        """When the latest call ended, which was `_last`'s; and when any other client's last did."""
 
-    def add(self, relay: Relay, front: ServerCall) -> None:
+    def add(self, relay: Relay, call: ServerCall) -> None:
         # Many hosts may share one principal, so with no session each call counts as a client.
-        caller = self.relays[relay] = relay if front.session.shared and not self._dedicated else relay.owner
-        self._counts[caller] += 1
+        client = self.relays[relay] = relay if call.session.shared and not self._dedicated else relay.owner
+        self._counts[client] += 1
 
     def remove(self, relay: Relay, *, given_up: bool) -> None:
         if relay not in self.relays:
             return
-        caller = self.relays.pop(relay)
-        self._counts[caller] -= 1
-        if not self._counts[caller]:
-            del self._counts[caller]
+        client = self.relays.pop(relay)
+        self._counts[client] -= 1
+        if not self._counts[client]:
+            del self._counts[client]
         if self._dedicated:
             return
         now = self._hub.agenda.now
-        if (reader := _reader(relay)) != self._last:
+        if (reader := _log_reader(relay)) != self._last:
             self._last, self._other_at = reader, self._last_at
         self._last_at = now
         if given_up:
-            self._quitters.pop(caller, None)
-            self._quitters = dict([*self._quitters.items(), (caller, now)][-2:])
+            self._cancelled.pop(client, None)
+            self._cancelled = dict([*self._cancelled.items(), (client, now)][-2:])
 
-    def to_ask(self) -> Relay | None:
-        """A call of the one client that a question can be for, if there is just one."""
-        suspects = {caller for caller, when in self._quitters.items() if self._is_recent(when)}
-        if len(self._counts) != 1 or suspects - self._counts.keys():
+    def relay_to_ask(self) -> Relay | None:
+        """A relay of the only client that a question can be for. None if there could be several."""
+        possible = {client for client, when in self._cancelled.items() if self._is_recent(when)}
+        if len(self._counts) != 1 or possible - self._counts.keys():
             return None
         return next((relay for relay in self.relays if relay.can_ask), next(iter(self.relays)))
 
-    def to_tell(self) -> Relay | None:
-        """The same for a log, which may also be about a call that has just been answered."""
-        if (relay := self.to_ask()) is None:
+    def relay_to_log(self) -> Relay | None:
+        """Like `relay_to_ask`, but a log may also be about another client's call that has just finished."""
+        if (relay := self.relay_to_ask()) is None:
             return None
         return (
             None
-            if self._is_recent(self._other_at if _reader(relay) == self._last else self._last_at)
+            if self._is_recent(self._other_at if _log_reader(relay) == self._last else self._last_at)
             else relay
         )
 
@@ -72,6 +75,9 @@ class Attribution:
         return when > self._hub.agenda.now - self._hub.limits.backend_wait
 
 
-def _reader(relay: Relay) -> Hashable:
-    """Calls with neither a session nor a principal count as one's, or only the first would get its logs."""
+def _log_reader(relay: Relay) -> Hashable:
+    """Who may read a call's logs. All calls with no session and no principal count as the same client.
+
+    Otherwise each such call would look like a new client, and only the first would be sent its logs.
+    """
     return None if isinstance(relay.owner, ServerCall) else relay.owner

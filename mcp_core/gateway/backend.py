@@ -1,7 +1,8 @@
-"""One backend: its connections, what it offers, and whether it is well."""
+"""One backend: its connections, its lists and its health."""
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -21,22 +22,50 @@ from .redaction import redact
 from .spec import BackendSpec
 
 
-class Backend:
-    """`state` is `starting`, `up`, `restarting` or `down`. Until it is down, its things stay listed, so that
-    a restart that changes nothing is no news to anybody.
+class State(enum.StrEnum):
+    """Where a backend stands, going by its shared connection."""
 
-    The shared connection gives the lists. For an isolated backend that is all that it does.
+    STARTING = "starting"
+    LOADING = "loading"
+    """It has connected for the first time, and its lists are being fetched."""
+    UP = "up"
+    RESTARTING = "restarting"
+    """It was lost. Its items stay listed for `backend_wait`, so that clients need not see a quick restart."""
+    RECONFIGURED = "reconfigured"
+    """It is starting with a new command or URL. Its items stay listed, as in a restart."""
+    DOWN = "down"
+    """Its items are withdrawn, and calls to it fail at once. It is still being retried."""
+
+
+STARTING, LOADING, UP, RESTARTING, RECONFIGURED, DOWN = State
+
+STATES: dict[State, dict[str, State]] = {
+    STARTING: {"connect": LOADING, "give up": DOWN},
+    LOADING: {"lists arrive": UP, "reconfigure": STARTING, "give up": DOWN},
+    UP: {"lose the server": RESTARTING, "reconfigure": RECONFIGURED},
+    RESTARTING: {"connect": UP, "reconfigure": RECONFIGURED, "give up": DOWN},
+    RECONFIGURED: {"connect": UP, "give up": DOWN},
+    DOWN: {"connect": UP, "reconfigure": RECONFIGURED},
+}
+"""For each state, the events that can happen in it and the state that each leads to."""
+
+_REPORTED_AS = {LOADING: UP, RECONFIGURED: STARTING}
+
+
+class Backend:
+    """One server behind the gateway.
+
+    Its lists and its state come from the `shared` connection. Calls use that connection too, unless the
+    backend is isolated: then each client has one of its `own`.
     """
 
     def __init__(self, spec: BackendSpec, hub: Hub, on_change: Callable[[], None], *, single: bool) -> None:
         self.spec = spec
-        self.state = "starting"
-        self.settled = False
-        """It has given its first lists, or has failed to."""
+        self.state = STARTING
         self.last_error: str | None = None
         self.items: dict[Kind, dict[str, Object]] = {}
         self.makes_tasks = False
-        """Any of its tools may answer with a task, as the extension allows."""
+        """It declares the tasks extension, so any of its tools may answer with a task (SEP-2663)."""
         self.own: dict[Hashable, Connection] = {}
         self.open_calls = 0
         self.outcomes: Counter[str] = Counter()
@@ -46,12 +75,26 @@ class Backend:
         self._single = single
         self._on_change = on_change
         self._grace = Timer(hub.agenda, self._go_down)
-        self._checkup = Timer(hub.agenda, self._check)
-        self._checking = False
-        self._failed_checks = 0
-        self._quoted_since, self._quoted = float("-inf"), 0
-        self._said: set[str] = set()
+        self._ping_timer = Timer(hub.agenda, self._send_ping)
+        self._ping: Call | None = None
+        self._failed_pings = 0
+        self._window_start, self._window_reports = float("-inf"), 0
+        self._reported: set[str] = set()
         self.shared = Connection(self, hub, dedicated=single)
+
+    @property
+    def up(self) -> bool:
+        return self.state is UP or self.state is LOADING
+
+    @property
+    def settled(self) -> bool:
+        """Whether it has given its first lists, or has failed to."""
+        return self.state is not STARTING and self.state is not LOADING
+
+    @property
+    def status(self) -> str:
+        """The state as operators and clients are told it: `starting`, `up`, `restarting` or `down`."""
+        return _REPORTED_AS.get(self.state, self.state).value
 
     @property
     def isolated(self) -> bool:
@@ -59,12 +102,12 @@ class Backend:
 
     @property
     def secrets(self) -> list[str]:
-        """Those that it was configured with, and the tokens of a login."""
+        """What to hide in its messages: the secrets of its configuration, and the tokens of its logins."""
         logins = (getattr(each.session.link, "auth", None) for each in (self.shared, *self.own.values()))
         return [*self.spec.secrets, *(token for login in logins if login for token in login.secrets)]
 
     def connection_for(self, owner: Hashable) -> Connection:
-        """Raises `ProtocolError` at the limit."""
+        """The connection for this client's calls. Raises `ProtocolError` at the limit `own_connections`."""
         if not self.isolated:
             return self.shared
         if owner not in self.own:
@@ -73,18 +116,20 @@ class Backend:
             self.own[owner] = Connection(self, self._hub, dedicated=True, owner=owner)
         return self.own[owner]
 
-    def respecify(self, spec: BackendSpec) -> None:
+    def reconfigure(self, spec: BackendSpec) -> None:
         """Its connections and calls are left alone unless the way to reach it has changed."""
         old, self.spec = self.spec, spec
         if not spec.connects_like(old):
             self.close()
-            self.state, self._checking = "starting", False
+            self._ping = None
+            if self.state not in (STARTING, RECONFIGURED):
+                self._move("reconfigure")
             self.shared = Connection(self, self._hub, dedicated=self._single)
             self._grace.start(self._hub.limits.backend_wait)
 
     def close(self) -> None:
         self._grace.stop()
-        self._checkup.stop()
+        self._ping_timer.stop()
         for connection in (self.shared, *self.own.values()):
             connection.close()
         self.own.clear()
@@ -92,96 +137,102 @@ class Backend:
     def report(self, level: str, message: str) -> None:
         self._hub.agenda.emit(Reported(self.spec.name, level, excerpt(redact(message, self.secrets), 4000)))
 
-    def quote(self, level: str, message: str) -> None:
-        """Report what the backend can cause at will, at a rate that leaves the log fit for the others."""
+    def report_limited(self, level: str, message: str) -> None:
+        """Report something that the backend can cause at will, at a rate that cannot flood the log."""
         now, limit = self._hub.agenda.now, self._hub.limits.backend_reports
-        if now >= self._quoted_since + 1:
-            self._quoted_since, self._quoted = now, 0
-        self._quoted += 1
-        if self._quoted <= limit:
+        if now >= self._window_start + 1:
+            self._window_start, self._window_reports = now, 0
+        self._window_reports += 1
+        if self._window_reports <= limit:
             self.report(level, message)
-        elif self._quoted == limit + 1:
+        elif self._window_reports == limit + 1:
             self.report("warning", f"more is left out: the limit backend_reports is {limit} a second")
 
-    def quote_once(self, level: str, message: str) -> None:
-        """What is wrong with a list is wrong again at every poll, and is no news then."""
-        if message not in self._said:
-            if len(self._said) >= self._hub.limits.backend_reports:
-                self._said.clear()
-            self._said.add(message)
-            self.quote(level, message)
+    def report_once(self, level: str, message: str) -> None:
+        """Report a fault in a list only once, though every fetch of the list finds it again."""
+        if message not in self._reported:
+            if len(self._reported) >= self._hub.limits.backend_reports:
+                self._reported.clear()
+            self._reported.add(message)
+            self.report_limited(level, message)
 
     def explain(self, error: CallError | str) -> str:
         return f"The backend {excerpt(self.spec.name, 80)} failed: {self._cause(error)}"
 
     def _cause(self, error: CallError | str) -> str:
-        """For clients. What the process last wrote may concern somebody else, so it is left out."""
+        """An error's text for clients, without the last stderr, which may be about another client."""
         return redact(str(error).partition("; it last wrote:")[0], self.secrets)
 
-    # News of the shared connection.
+    # Events of the shared connection.
 
     def connected(self) -> None:
         shared = self.shared
         self._grace.stop()
-        self._checkup.stop()
-        if self.state != "up":
+        self._ping_timer.stop()
+        if not self.up:
             self.report("info", f"up, on revision {shared.session.revision.name}")
-        self.state, self._failed_checks = "up", 0
+            self._move("connect")
+        self._failed_pings = 0
         self.makes_tasks = shared.session.revision.stateless and has_extension(shared.session.capabilities)
         shared.read(KINDS.values(), functools.partial(self._loaded, shared))
 
     def lists_changed(self) -> None:
-        if self.state != "down":
+        if self.state is not DOWN:
             fetched = {kind: self.shared.items(kind) for kind in KINDS.values()}
             self.items |= {kind: items for kind, items in fetched.items() if items is not None}
             self._on_change()
 
     def lost(self, error: CallError) -> None:
         cause = self._cause(error)
-        if cause != self.last_error or self.state == "up":
+        if cause != self.last_error or self.up:
             self.report("warning", str(error))
         self.last_error = cause
-        if self.state == "up":
-            self.state = "restarting"
+        if self.up:
             self.restarts += 1
+        if self.state is UP:
+            self._move("lose the server")
             self._grace.start(self._hub.limits.backend_wait)
         if not self.settled or self.shared.session.outbound.down is not None:
             self._go_down()
-        self.doubt()
+        self.check_health()
 
-    def doubt(self) -> None:
-        """A stateless HTTP server has no connection to lose, so whether it is there has to be asked."""
-        if not self._checkup.running and not self._checking:
-            delay = self._hub.entropy.backoff(self._failed_checks + 1, self._hub.limits)
-            self._checkup.start(min(delay, self._hub.limits.backend_wait))
+    def check_health(self) -> None:
+        """Ping it after a backoff. A stateless HTTP server has no connection whose loss would tell us."""
+        if not self._ping_timer.running and self._ping is None:
+            delay = self._hub.entropy.backoff(self._failed_pings + 1, self._hub.limits)
+            self._ping_timer.start(min(delay, self._hub.limits.backend_wait))
 
-    def _check(self) -> None:
+    def _send_ping(self) -> None:
         session = self.shared.session
         if session.outbound.ready or session.link.exchanges:
-            self._checking = True
-            ping = session.ping(now=self._hub.agenda.now, timeout=self._hub.limits.backend_wait)
-            after([ping], functools.partial(self._checked, self.shared, ping))
+            ping = self._ping = session.ping(now=self._hub.agenda.now, timeout=self._hub.limits.backend_wait)
+            after([ping], functools.partial(self._ping_ended, self.shared, ping))
 
-    def _checked(self, connection: Connection, ping: Call) -> None:
+    def _ping_ended(self, connection: Connection, ping: Call) -> None:
         if connection is not self.shared or connection.session.closed:
             return
-        self._checking = False
+        self._ping = None
         if isinstance(ping.outcome, CallError) and not isinstance(ping.outcome, RemoteError):
-            self._failed_checks += 1
+            self._failed_pings += 1
             connection.watchdog.suspect()
             self.lost(ping.outcome)
-        elif self.state != "up":
+        elif not self.up:
             self.connected()
 
     def _loaded(self, connection: Connection) -> None:
         if connection is self.shared and not connection.session.closed:
-            self.settled = True
+            if self.state is LOADING:
+                self._move("lists arrive")
             self.lists_changed()
 
     def _go_down(self) -> None:
         self._grace.stop()
-        if self.state != "down":
-            self.state, self.settled, self.items = "down", True, {}
+        if self.state is not DOWN:
+            self._move("give up")
+            self.items = {}
             self.last_error = self.last_error or "it has not started yet"
             self.shared.session.outbound.fail_waiting(ConnectionLost(self.last_error))
             self._on_change()
+
+    def _move(self, event: str) -> None:
+        self.state = STATES[self.state][event]

@@ -1,8 +1,6 @@
-"""What a backend says, and whom it is for. Where the wire does not tell, nothing is guessed."""
+"""Takes each action of a backend's session to the relay, the client or the `Backend` that it concerns."""
 
 from __future__ import annotations
-
-from typing import TYPE_CHECKING
 
 from ..actions import (
     Action,
@@ -34,13 +32,13 @@ from ..protocol.meta import RELATED_TASK
 from ..server.session import ServerSession
 from ..wire.codec import encode, member
 from ..wire.envelope import notification
+from .admission import Admission
 from .asking import ask_directly, refuse
+from .clients import Clients
 from .connection import Connection
 from .redaction import redact
 from .relay import Relay
-
-if TYPE_CHECKING:
-    from .gateway import Gateway
+from .subscriptions import SharedSubscriptions
 
 _AMBIGUOUS = (
     "The gateway cannot tell which of its clients this question is for. "
@@ -48,104 +46,124 @@ _AMBIGUOUS = (
 )
 
 
-def hear(gateway: Gateway, connection: Connection, action: Action) -> None:
-    match action:
-        case Completed(call) | Failed(call):
-            if isinstance(call.tag, Relay):
-                call.tag.back_ended()
-            elif call.tag is not None:
-                call.tag()
-        case Progressed(call) if isinstance(call.tag, Relay):
-            call.tag.progressed(action)
-        case TaskChanged(call) if isinstance(call.tag, Relay):
-            call.tag.task_changed(action)
-        case Asked() if gateway.admission.greeting:
-            gateway.admission.questions.append(lambda: hear(gateway, connection, action))
-        case Asked(question):
-            _ask(connection, question, gateway.clients.session_for(connection))
-        case Withdrawn(question) if question.tag is not None:
-            question.tag()
-        case Logged():
-            _log(connection, action, gateway.clients.session_for(connection))
-        case ResourceUpdated(uri):
-            gateway.interests.updated(connection, uri)
-        case ElicitationCompleted(elicitation_id):
-            if client := connection.visitors.pop(short_key(elicitation_id), None):
-                client.complete_elicitation(elicitation_id)
-        case Notified(method, params):
-            if client := gateway.clients.session_for(connection):
-                client.requests.notify(method, params)
-        case Stderr(line):
-            connection.backend.quote("info", f"stderr: {line}")
-        case Closed():
-            gateway.clients.forget(connection)
-        case _ if not connection.session.closed:
-            _track(gateway, connection, action)
+class BackendActions:
+    """Does for every connection to a backend what an application does for its client session."""
+
+    def __init__(self, admission: Admission, clients: Clients, subscriptions: SharedSubscriptions) -> None:
+        self._admission = admission
+        self._clients = clients
+        self._subscriptions = subscriptions
+
+    def handle(self, connection: Connection, action: Action) -> None:
+        match action:
+            case Completed(call) | Failed(call):
+                if isinstance(call.tag, Relay):
+                    call.tag.backend_call_ended()
+                elif call.tag is not None:
+                    call.tag()
+            case Progressed(call) if isinstance(call.tag, Relay):
+                call.tag.progressed(action)
+            case TaskChanged(call) if isinstance(call.tag, Relay):
+                call.tag.task_changed(action)
+            case Asked() if self._admission.delaying_greeting:
+                self._admission.questions.append(lambda: self.handle(connection, action))
+            case Asked(question):
+                _ask(connection, question, self._session_for(connection))
+            case Withdrawn(question) if question.tag is not None:
+                question.tag()
+            case Logged():
+                _log(connection, action, self._session_for(connection))
+            case ResourceUpdated(uri):
+                self._subscriptions.updated(connection, uri)
+            case ElicitationCompleted(elicitation_id):
+                if client := connection.url_elicitations.pop(short_key(elicitation_id), None):
+                    client.complete_elicitation(elicitation_id)
+            case Notified(method, params):
+                if client := self._session_for(connection):
+                    client.requests.notify(method, params)
+            case Stderr(line):
+                connection.backend.report_limited("info", f"stderr: {line}")
+            case Closed():
+                self._clients.forget(connection)
+            case _ if not connection.session.closed:
+                self._track(connection, action)
+
+    def _track(self, connection: Connection, action: Action) -> None:
+        """Follow the connection's health and lists."""
+        backend, shared = connection.backend, connection is connection.backend.shared
+        match action:
+            case Connected():
+                connection.connected()
+                self._subscriptions.restore(connection)
+                if shared:
+                    backend.connected()
+            case Disconnected(error):
+                connection.disconnected()
+                if shared:
+                    backend.lost(error)
+                else:
+                    backend.report_limited("warning", f"a client's own connection: {error}")
+            case CatalogChanged() if shared:
+                backend.lists_changed()
+            case CatalogChanged(kind):
+                self._clients.list_changed(connection, KINDS[kind])
+            case StreamLost() | Violation("failed-refresh") if shared:
+                backend.check_health()
+                if isinstance(action, Violation) and backend.up:
+                    backend.report_limited("warning", action.detail)
+            case Violation("malformed-item", detail):
+                backend.report_once("warning", f"malformed-item: {detail}")
+            case Violation(rule, detail):
+                backend.report_limited("warning", f"{rule}: {detail}")
+
+    def _session_for(self, connection: Connection) -> ServerSession | None:
+        return None if self._admission.delaying_greeting else self._clients.session_for(connection)
 
 
-def _track(gateway: Gateway, connection: Connection, action: Action) -> None:
-    backend, shared = connection.backend, connection is connection.backend.shared
-    match action:
-        case Connected():
-            connection.connected()
-            gateway.interests.restore(connection)
-            if shared:
-                backend.connected()
-        case Disconnected(error):
-            connection.disconnected()
-            if shared:
-                backend.lost(error)
-            else:
-                backend.quote("warning", f"a client's own connection: {error}")
-        case CatalogChanged() if shared:
-            backend.lists_changed()
-        case CatalogChanged(kind):
-            gateway.clients.list_changed(connection, KINDS[kind])
-        case StreamLost() | Violation("failed-refresh") if shared:
-            backend.doubt()
-            if isinstance(action, Violation) and backend.state == "up":
-                backend.quote("warning", action.detail)
-        case Violation("malformed-item", detail):
-            backend.quote_once("warning", f"malformed-item: {detail}")
-        case Violation(rule, detail):
-            backend.quote("warning", f"{rule}: {detail}")
+def _relay_for(connection: Connection, call: Call | None, sole: Relay | None) -> Relay | None:
+    """The relay that a question or log is for, or None if that is not certain.
 
-
-def _whose(connection: Connection, call: Call | None, sole: Relay | None) -> Relay | None:
-    """Only the wire's word counts, or there being a `sole` client that it could be for."""
+    On a pipe, `call` may be just the session's guess. A guess is accepted only when one client alone is using
+    the connection, in which case `sole` is one of its relays.
+    """
     if call is None:
         return sole
     if not isinstance(call.tag, Relay):
         return None
     in_response = call.request is None and call.outcome is None
-    certain = connection.session.link.exchanges or call.task_id is not None or in_response
+    certain = connection.exchanges or call.task_id is not None or in_response
     return call.tag if certain or sole else None
 
 
 def _ask(connection: Connection, question: Question, client: ServerSession | None) -> None:
-    if question not in connection.session.questions.open:
+    if question not in connection.open_questions:
         return
+    # It names a task (2025-11-25, basic/utilities/tasks) that is no longer any open call's.
     of_a_lost_task = question.call is None and member(question.params, "_meta", RELATED_TASK) is not None
-    relay = None if of_a_lost_task else _whose(connection, question.call, connection.callers.to_ask())
+    relay = (
+        None
+        if of_a_lost_task
+        else _relay_for(connection, question.call, connection.attribution.relay_to_ask())
+    )
     if client is not None and (question.call is None or relay is None):
-        # Over HTTP, a client may have no stream but those of its calls.
-        front = None if relay is None else relay.front
-        ask_directly(client, front.route if front and front.pending else None, connection, question)
+        # An HTTP client may have no GET stream, so use its call's stream (2025-11-25, basic/transports).
+        call = None if relay is None else relay.client_call
+        ask_directly(client, call.route if call and call.pending else None, connection, question)
     elif relay is not None:
         relay.asked(question)
     elif connection.dedicated:
         refuse(connection, question, "The client can be asked only during one of its calls")
     else:
-        connection.backend.quote("warning", f"refused {question.method}: it could be for any client")
+        connection.backend.report_limited("warning", f"refused {question.method}: it could be for any client")
         refuse(connection, question, _AMBIGUOUS)
 
 
 def _log(connection: Connection, entry: Logged, client: ServerSession | None) -> None:
     entry.data = redact(entry.data, connection.backend.secrets)
-    # Over HTTP, a log outside every exchange says that it belongs to no call.
-    detached = entry.call is None and connection.session.link.exchanges
-    relay = None if detached else _whose(connection, entry.call, connection.callers.to_tell())
-    if relay is not None and relay.front is not None:
+    # Over HTTP, a log that came on no call's stream belongs to no call.
+    detached = entry.call is None and connection.exchanges
+    relay = None if detached else _relay_for(connection, entry.call, connection.attribution.relay_to_log())
+    if relay is not None and relay.client_call is not None:
         relay.logged(entry)
     elif client is not None and client.peer is not None:
         if passes(entry.level, client.peer.log_level):
@@ -155,4 +173,4 @@ def _log(connection: Connection, entry: Logged, client: ServerSession | None) ->
             client.link.send(Send(message, encode(message), droppable=True))
     else:
         text = entry.data if type(entry.data) is str else encode(entry.data).decode()
-        connection.backend.quote(entry.level, text)
+        connection.backend.report_limited(entry.level, text)

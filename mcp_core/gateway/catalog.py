@@ -20,20 +20,24 @@ _WITH_URIS = (RESOURCES, TEMPLATES)
 
 
 class Catalog:
-    """Of two backends that want one name or URI, the first by name has it, and the other's is marked."""
+    """The items of all backends, under the names and URIs that clients see.
+
+    When two backends want the same one, the backend whose name sorts first gets it. The other's is marked: a
+    name gains a digest, and a URI gains a prefix.
+    """
 
     def __init__(self, limits: Limits, name_length: int, *, tasks_optional: bool) -> None:
         self.shared = Registry()
         self.name_length = name_length
         self._limits = limits
-        self._new_shelf = functools.partial(
+        self._new_list = functools.partial(
             PublishedList, name_length=name_length, limits=limits, tasks_optional=tasks_optional
         )
-        self._shelves: dict[tuple[Backend, Kind], PublishedList] = {}
+        self._lists: dict[tuple[Backend, Kind], PublishedList] = {}
         self._backends: list[Backend] = []
         self._isolated: list[Backend] = []
         self._serving: dict[str, Backend] = {}
-        """The backends that have resources, by the mark for their URIs."""
+        """The backends that have resources, by their `uri_prefix`."""
         self._views: dict[Hashable, Registry | None] = {}
         self._links: OrderedDict[str, Backend] = OrderedDict()
 
@@ -46,21 +50,21 @@ class Catalog:
         self._isolated = [backend for backend in backends if backend.isolated]
         self._serving = {uri_prefix(backend.spec.name): backend for backend in backends if _serves(backend)}
         self._views.clear()
-        old, self._shelves = self._shelves, dict(self._arrange(None))
-        put = _entries_beyond(self._shelves, old)
+        old, self._lists = self._lists, dict(self._arrange(None))
+        put = _entries_beyond(self._lists, old)
         for entry in put:
             self.shared.put(entry)
         kept = {(entry.kind, entry.key) for entry in put}
-        removed = [each for each in _entries_beyond(old, self._shelves) if (each.kind, each.key) not in kept]
+        removed = [each for each in _entries_beyond(old, self._lists) if (each.kind, each.key) not in kept]
         for entry in removed:
             self.shared.remove(entry.kind, entry.key)
         return put, removed
 
     def view(self, owner: Hashable) -> Registry | None:
-        """What a client sees whose own connections list other things than the shared ones; else None."""
+        """A registry for a client whose own connections list other items than the shared ones, or None."""
         if self._isolated and owner not in self._views:
             own = [backend.own[owner] for backend in self._isolated if owner in backend.own]
-            if any(connection.lists_its_own() for connection in own):
+            if any(connection.differs_from_shared() for connection in own):
                 view = self._views[owner] = Registry()
                 for entry in _entries_beyond(dict(self._arrange(owner)), {}):
                     view.put(entry)
@@ -68,18 +72,24 @@ class Catalog:
                 self._views[owner] = None
         return self._views.get(owner)
 
+    def registry_for(self, owner: Hashable) -> Registry:
+        return self.view(owner) or self.shared
+
     def forget_view(self, owner: Hashable) -> None:
         self._views.pop(owner, None)
 
     def publish_links(self, backend: Backend, result: Object) -> None:
-        """A result may link to a resource that is in no list, or that is published under a marked URI."""
+        """Make the resource links in a tool's result readable through us (2026-07-28, server/tools).
+
+        A link to a marked resource gets its prefix. Any other is remembered, since it may be in no list.
+        """
         for block in result["content"]:
             if member(block, "type") != "resource_link" or type(uri := block.get("uri")) is not str:
                 continue
-            clashing = any(shelf.clashes for shelf in self._shelves_with_uris(backend))
+            clashing = any(published.clashes for published in self._lists_with_uris(backend))
             if clashing and self.shared.resolve(marked := uri_prefix(backend.spec.name) + uri):
                 block["uri"] = marked
-            elif len(uri) <= _LONGEST_LINK and (backend, RESOURCES) in self._shelves:
+            elif len(uri) <= _LONGEST_LINK and (backend, RESOURCES) in self._lists:
                 self._links[uri] = backend
                 if len(self._links) > self._limits.subscriptions:
                     self._links.popitem(last=False)
@@ -90,15 +100,15 @@ class Catalog:
         route: Route | None = found[0].target if found else self._once_marked(registry, uri)
         if route is not None:
             backend, own = route.backend, uri.removeprefix(route.prefix)
-            denied = () if own == route.key else self._shelves[backend, TEMPLATES].denied
+            denied = () if own == route.key else self._lists[backend, TEMPLATES].denied
             if backend.spec.denies(own, uri) or any(template.match(own) is not None for template in denied):
                 return None
             return Route(backend, own, route.prefix)
         candidate = next(iter(self._serving.values())) if len(self._serving) == 1 else self._links.get(uri)
         if candidate is None or not candidate.spec.permits(uri):
             return None
-        # Where something is hidden, an unlisted URI could be another way to it.
-        complete = all(shelf.complete for shelf in self._shelves_with_uris(candidate))
+        # If the filters hide any resource, an unlisted URI could be another spelling of that one.
+        complete = all(published.complete for published in self._lists_with_uris(candidate))
         return Route(candidate, uri) if complete else None
 
     def _once_marked(self, registry: Registry, uri: str) -> Route | None:
@@ -109,29 +119,29 @@ class Catalog:
             return None
         return Route(self._serving[prefix], found[0].key, prefix)
 
-    def _shelves_with_uris(self, backend: Backend) -> list[PublishedList]:
-        return [self._shelves[backend, kind] for kind in _WITH_URIS if (backend, kind) in self._shelves]
+    def _lists_with_uris(self, backend: Backend) -> list[PublishedList]:
+        return [self._lists[backend, kind] for kind in _WITH_URIS if (backend, kind) in self._lists]
 
     def _arrange(self, owner: Hashable) -> Iterator[tuple[tuple[Backend, Kind], PublishedList]]:
         for kind in KINDS.values():
             taken: set[str] = set()
             for backend in self._backends:
                 shown = backend.own[owner].shown if owner in backend.own else {}
-                items, shelf = shown.get(kind, backend.items.get(kind)), self._shelves.get((backend, kind))
-                if shelf is None or not shelf.fits(items, taken):
-                    shelf = self._new_shelf(backend, kind, items, taken, shelf)
-                taken.update(shelf.entries)
-                yield (backend, kind), shelf
+                items, published = shown.get(kind, backend.items.get(kind)), self._lists.get((backend, kind))
+                if published is None or not published.fits(items, taken):
+                    published = self._new_list(backend, kind, items, taken, published)
+                taken.update(published.entries)
+                yield (backend, kind), published
 
 
 def _serves(backend: Backend) -> bool:
-    """One that is being restarted still counts, so that its unlisted URIs do not go to another."""
+    """Whether it has resources. One that is restarting counts, so its unlisted URIs do not go to another."""
     declared = backend.shared.session.capabilities.get("resources") is not None
     return declared or any(backend.items.get(kind) for kind in _WITH_URIS)
 
 
 def _entries_beyond(
-    shelves: dict[tuple[Backend, Kind], PublishedList], others: dict[tuple[Backend, Kind], PublishedList]
+    lists: dict[tuple[Backend, Kind], PublishedList], others: dict[tuple[Backend, Kind], PublishedList]
 ) -> list[Entry]:
-    own = (shelf for place, shelf in shelves.items() if others.get(place) is not shelf)
-    return [entry for shelf in own for entry in shelf.entries.values()]
+    own = (published for place, published in lists.items() if others.get(place) is not published)
+    return [entry for published in own for entry in published.entries.values()]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
-from typing import TYPE_CHECKING, TypeAlias
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from typing import TypeAlias
 
 from ..actions import Violation
 from ..machine.agenda import Timer
@@ -11,45 +11,59 @@ from ..principal import Principal
 from ..protocol.lists import NOTICES, TOOLS, Kind
 from ..server.announcer import Listener
 from ..server.call import ServerCall
+from ..server.hub import Hub
 from ..server.session import ServerSession
 from ..wire.codec import Object
+from .backend import Backend
+from .catalog import Catalog
 from .connection import Connection
 from .naming import plain_name
-
-if TYPE_CHECKING:
-    from .gateway import Gateway
 
 _Items: TypeAlias = dict[str, Object]
 
 
 def owner_of(call: ServerCall) -> Hashable:
-    """A client is its session. Stateless HTTP has none, so there it is the principal, or else the call."""
+    """What identifies a call's client: its session, or on stateless HTTP its principal, or else the call."""
     return (call.principal or call) if call.session.shared else call.session
 
 
 class Clients:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
-        self._hub = gateway.hub
+    """Finds the client of a dedicated connection, tells it of changes there, and closes it when unused."""
+
+    def __init__(
+        self,
+        hub: Hub,
+        backends: Mapping[str, Backend],
+        catalog: Catalog,
+        subscribed: Callable[[Connection], bool],
+        *,
+        facade: bool,
+    ) -> None:
+        """`subscribed` says whether any client's subscription depends on a connection."""
+        self._hub = hub
+        self._backends = backends
+        self._catalog = catalog
+        self._subscribed = subscribed
+        self._facade = facade
         self._idle: dict[Connection, Timer] = {}
 
     def session_for(self, connection: Connection) -> ServerSession | None:
-        """The session that can be asked and told what belongs to no call, if the connection has one."""
-        if not connection.dedicated or self._gateway.admission.greeting:
+        """The client that gets this connection's questions and logs when they belong to no call."""
+        if not connection.dedicated:
             return None
         sessions = self._hub.sessions if connection.owner is None else (connection.owner,)
         able = (s for s in sessions if isinstance(s, ServerSession) and s.peer is not None and not s.closed)
         return next(able, None)
 
     def connections_of(self, session: ServerSession) -> Iterator[Connection]:
-        for backend in self._gateway.backends.values():
+        for backend in self._backends.values():
             if backend.shared.dedicated:
                 yield backend.shared
             elif session in backend.own:
                 yield backend.own[session]
 
     def drop_if_not_reading(self, session: ServerSession) -> None:
-        """A server would make its handlers wait. A gateway must read on, for the sake of other clients."""
+        """Disconnect a client whose output piles up. Pausing the backend would stall other clients too."""
         limit = self._hub.limits.connection_bytes
         if session.link.unread > limit and not session.closed:
             detail = f"a client was disconnected for not reading: the limit connection_bytes is {limit}"
@@ -60,13 +74,13 @@ class Clients:
         """Tell the owner, and nobody else, of what has changed on its own connection."""
         before = connection.shown.get(kind, connection.backend.items.get(kind, {}))
         after = connection.shown[kind] = connection.items(kind) or {}
-        self._gateway.catalog.forget_view(connection.owner)
+        self._catalog.forget_view(connection.owner)
         self._announce(connection, kind, before, after)
 
     def release(self, connection: Connection) -> None:
         """Close a client's connection if the client is gone, or once it has long been idle."""
         owner = connection.owner
-        if connection.callers.relays or self._gateway.interests.uses(connection):
+        if connection.attribution.relays or self._subscribed(connection):
             return
         if isinstance(owner, Principal) and not connection.session.closed:
             if connection not in self._idle:
@@ -76,7 +90,7 @@ class Clients:
             self._close(connection)
 
     def forget(self, connection: Connection) -> None:
-        """It has closed, so its owner is back with the shared lists."""
+        """A client's own connection has closed. Tell the client if the shared lists differ from its own."""
         if timer := self._idle.pop(connection, None):
             timer.stop()
         while connection.shown:
@@ -84,20 +98,20 @@ class Clients:
             self._announce(connection, kind, before, connection.backend.items.get(kind, {}))
 
     def _close_if_idle(self, connection: Connection) -> None:
-        if not connection.callers.relays and not self._gateway.interests.uses(connection):
+        if not connection.attribution.relays and not self._subscribed(connection):
             self._close(connection)
 
     def _close(self, connection: Connection) -> None:
         connection.close()
         if connection.backend.own.get(connection.owner) is connection:
             del connection.backend.own[connection.owner]
-            self._gateway.catalog.forget_view(connection.owner)
+            self._catalog.forget_view(connection.owner)
 
     def _announce(self, connection: Connection, kind: Kind, before: _Items, after: _Items) -> None:
-        spec, name_length = connection.backend.spec, self._gateway.catalog.name_length
+        spec, name_length = connection.backend.spec, self._catalog.name_length
         changed = (key for key in before.keys() | after.keys() if before.get(key) != after.get(key))
         visible = any(spec.permits(key, plain_name(spec.name, key, name_length) or key) for key in changed)
-        if visible and not (kind is TOOLS and self._gateway.facade):
+        if visible and not (kind is TOOLS and self._facade):
             for listener in self._listeners(connection.owner):
                 if kind.topic in listener.told:
                     listener.send(NOTICES[kind.topic], {})
@@ -107,5 +121,8 @@ class Clients:
             return list(owner.listeners.values())
         shared = [each for each in self._hub.sessions if each.shared] if isinstance(owner, Principal) else []
         return [
-            heard for s in shared for call, heard in s.listeners.items() if call and call.principal == owner
+            listener
+            for s in shared
+            for call, listener in s.listeners.items()
+            if call and call.principal == owner
         ]

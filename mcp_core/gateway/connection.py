@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, cast
 
 from attrs import define
 
 from ..actions import Action, Authorize, Open, Wake
 from ..client.call import Call
+from ..client.questions import Question
 from ..client.session import ClientSession
 from ..machine.agenda import Agenda, Timer
 from ..machine.budget import short_key
@@ -28,23 +29,23 @@ _EVERYTHING: Object = {"elicitation": {"form": {}, "url": {}}, "sampling": {"too
 
 @define
 class BackendAction:
-    """An action of a connection's, waiting its turn in the hub's queue."""
+    """An action of a connection's session, queued in the hub's agenda for the gateway to handle."""
 
     connection: Connection
     action: Action
 
 
-class _Branch(Agenda):
+class _ConnectionAgenda(Agenda):
     """Shares the hub's time, timers and queue, but marks its actions with their connection."""
 
-    __slots__ = ("_trunk",)
+    __slots__ = ("_parent",)
 
-    def __init__(self, trunk: Agenda, connection: Connection) -> None:
-        self._trunk = trunk
-        self.wrap_timer = trunk.wrap_timer
+    def __init__(self, parent: Agenda, connection: Connection) -> None:
+        self._parent = parent
+        self.wrap_timer = parent.wrap_timer
 
         def emit(action: Action) -> None:
-            trunk.emit(
+            parent.emit(
                 action if type(action) in _FOR_THE_DRIVER else cast(Action, BackendAction(connection, action))
             )
 
@@ -52,35 +53,38 @@ class _Branch(Agenda):
 
     @property
     def now(self) -> float:
-        return self._trunk.now
+        return self._parent.now
 
     @now.setter
     def now(self, now: float) -> None:
-        self._trunk.now = now
+        self._parent.now = now
 
     def _add(self, when: float, timer: Timer) -> list[Any]:
-        return self._trunk._add(when, timer)
+        return self._parent._add(when, timer)
 
     def _remove(self, entry: list[Any]) -> None:
-        self._trunk._remove(entry)
+        self._parent._remove(entry)
 
 
 class Connection:
-    """It is shared by all clients, or `dedicated` to one: to `owner`, or to the only client there is."""
+    """A session with a backend. All clients share it, unless it is `dedicated` to one.
+
+    That one is `owner` for an isolated backend, and otherwise the gateway's single client.
+    """
 
     def __init__(self, backend: Backend, hub: Hub, *, dedicated: bool, owner: Hashable = None) -> None:
         self.backend = backend
         self.dedicated = dedicated
         self.owner = owner
-        self.callers = Attribution(hub, dedicated=dedicated)
-        self.visitors: dict[bytes, ServerSession] = {}
-        """Who was sent to a URL, by the id of the elicitation. Another backend may use the same ids."""
+        self.attribution = Attribution(hub, dedicated=dedicated)
+        self.url_elicitations: dict[bytes, ServerSession] = {}
+        """The client of each URL elicitation, by its id. An id is unique only within one backend."""
         self.shown: dict[Kind, dict[str, Object]] = {}
         """The lists of a client's own connection, as that client was last told of them."""
         self.roots: Object | None = None
         """The client's last answer, for a backend that asks when the client cannot be asked."""
         self._hub = hub
-        binding = backend.spec.binding(_Branch(hub.agenda, self), hub.limits)
+        binding = backend.spec.binding(_ConnectionAgenda(hub.agenda, self), hub.limits)
         self.session = ClientSession(
             hub.info,
             seed=hub.entropy.take(32),
@@ -90,19 +94,33 @@ class Connection:
             limits=hub.limits,
             link=binding,
         )
-        self.watchdog = Watchdog(self.session, self.callers.relays)
+        self.watchdog = Watchdog(self.session, self.attribution.relays)
         binding.start(self.session, now=hub.agenda.now)
         self.session.watch(now=hub.agenda.now)
 
-    def expect_visit(self, elicitation_id: Any, client: ServerSession) -> None:
+    @property
+    def exchanges(self) -> bool:
+        """Whether each request has its own response stream, as over HTTP, so a message shows its call."""
+        return self.session.link.exchanges
+
+    @property
+    def open_questions(self) -> Collection[Question]:
+        return self.session.questions.open
+
+    def expect_completion(self, elicitation_id: Any, client: ServerSession) -> None:
+        """Note who gets `notifications/elicitation/complete` for this id (2025-11-25, client/elicitation)."""
         if type(elicitation_id) is str:
             client.remember_elicitation(elicitation_id)
-            self.visitors[short_key(elicitation_id)] = client
-            if len(self.visitors) > self._hub.limits.backend_calls:
-                del self.visitors[next(iter(self.visitors))]
+            self.url_elicitations[short_key(elicitation_id)] = client
+            if len(self.url_elicitations) > self._hub.limits.backend_calls:
+                del self.url_elicitations[next(iter(self.url_elicitations))]
 
     def connected(self) -> None:
-        """Roots in the stateless era are asked for within a call, so there they cannot cross."""
+        """A shared connection declares roots only to a stateless backend.
+
+        That asks for them within a call (2026-07-28, client/roots), so one client's roots cannot reach
+        another's call. A backend of the handshake era would keep them for the whole session.
+        """
         features = self.session.offer.features
         if not self.dedicated and self.session.revision.stateless:
             features["roots"] = {"listChanged": True}
@@ -113,13 +131,14 @@ class Connection:
             self.session.offer.features.pop("roots", None)
 
     def roots_changed(self) -> None:
+        """Only the handshake era has this notification (2025-11-25, client/roots)."""
         if self.dedicated and self.session.outbound.ready and not self.session.revision.stateless:
             self.session.requests.notify("notifications/roots/list_changed")
 
     def items(self, kind: Kind) -> dict[str, Object] | None:
         return self.session.catalog.lists[kind].items
 
-    def lists_its_own(self) -> bool:
+    def differs_from_shared(self) -> bool:
         return any(items != self.backend.items.get(kind, {}) for kind, items in self.shown.items())
 
     def changing(self) -> list[Kind]:
@@ -135,13 +154,13 @@ class Connection:
 
     def close(self) -> None:
         self.session.close(now=self._hub.agenda.now)
-        self.watchdog.rest()
+        self.watchdog.reset()
         self.roots = None
-        self.visitors.clear()
+        self.url_elicitations.clear()
 
 
 def after(calls: list[Call], then: Callable[[], None]) -> None:
-    """Call `then` when the gateway has heard of the end of all these calls of its own."""
+    """Call `then` once the gateway has handled the end of each of these calls."""
     left = len(calls)
 
     def ended() -> None:

@@ -50,13 +50,13 @@ def facade_entries() -> list[Entry]:
 
 
 def wrap(params: Object) -> Object:
-    """The params of a call that has been unwrapped, as its client sent them."""
+    """Turn the params of an unwrapped call back into those of `call_tool`, as its client sent them."""
     inner = {"name": params["name"], "arguments": params["arguments"] or {}}
     return {**params, "name": CALL["name"], "arguments": inner}
 
 
 def search(call: ServerCall, registry: Registry) -> Object:
-    """A word in a tool's name counts for more than one in its title or description."""
+    """Run `search_tools`. A word in a tool's name counts for more than one in its title or description."""
     words = set(_WORD.findall(call.arguments.get("query", "").casefold()))
     scored = []
     for name, entry in registry.entries[TOOLS].items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 
 from ..actions import Abort, Action, Completed, Failed, Invoke, Notified, Relayed
 from ..errors import INTERNAL_ERROR, INVALID_PARAMS, Misuse, ProtocolError
@@ -12,25 +12,23 @@ from ..machine.link import Link
 from ..protocol.lists import TOOLS
 from ..server.call import RUNNING, ServerCall
 from ..server.hub import Hub
-from ..server.registry import Registry
 from ..server.session import ServerSession
 from ..server.slots import RunSlots
 from ..wire.codec import member
-from .admission import Admission
-from .backend import Backend
-from .backend_actions import hear
+from .admission import ROOTS_CHANGED, Admission
+from .backend import DOWN, Backend
+from .backend_actions import BackendActions
 from .catalog import Catalog
 from .clients import Clients, owner_of
-from .connection import BackendAction
+from .connection import BackendAction, Connection
 from .facade import facade_entries, search, wrap
 from .handover import Handover
 from .naming import LONGEST_NAME
 from .published_list import Route
-from .relay import Relay, conclude
+from .relay import Relay, RelayContext, conclude
 from .spec import BackendSpec
 from .subscriptions import SharedSubscriptions
 
-_ROOTS_CHANGED = "notifications/roots/list_changed"
 _SHORTEST_NAME_LIMIT = 24
 
 
@@ -60,23 +58,26 @@ class Gateway(Machine):
         self.agenda.now = now
         self.hub = hub
         self.facade = facade
-        self.observed = hub.observed
         self.backends: dict[str, Backend] = {}
-        self.catalog = Catalog(hub.limits, name_length, tasks_optional=facade)
-        self.clients = Clients(self)
-        self.interests = SharedSubscriptions(self)
+        self.catalog = catalog = Catalog(hub.limits, name_length, tasks_optional=facade)
+        self.subscriptions = SharedSubscriptions(hub, catalog, self._release)
+        self.clients = Clients(hub, self.backends, catalog, self.subscriptions.uses, facade=facade)
         self.waiting: dict[str, Relay] = {}
-        """Relays whose question is with a client, by the token in the round's state."""
+        """The relays that wait for a client's answers, by the token in the round's state."""
+        self._relays = RelayContext(hub, catalog, self.clients, self.waiting, self._free_slot, hub.observed)
         self._single = single
         self._closed = False
-        self._lane = RunSlots(Link(hub.agenda), 1 << 62)
+        self._unlimited_slots = RunSlots(Link(hub.agenda), 1 << 62)
         self._handover: Handover | None = None
         if hub.cluster is not None:
             self._handover = Handover(hub.cluster)
             hub.cluster.filling = True
-            hub.cluster.on_subscriptions.append(self.interests.follow)
-        hub.gate = self.admission = Admission(self, single=single)
-        hub.agenda.intercept = self._sift
+            hub.cluster.on_subscriptions.append(self.subscriptions.follow)
+        hub.gate = self.admission = Admission(
+            hub, self.backends, catalog, self.subscriptions, self._client_left, single=single, facade=facade
+        )
+        self._backend_actions = BackendActions(self.admission, self.clients, self.subscriptions)
+        hub.agenda.intercept = self._intercept
         hub.replace(facade_entries() if facade else (), now=now)
         hub.on_close.append(lambda: self.close(now=hub.agenda.now))
         self.configure(specs.values(), now=now)
@@ -91,7 +92,7 @@ class Gateway(Machine):
             self.backends.pop(name).close()
         for name, spec in specs.items():
             if name in self.backends:
-                self.backends[name].respecify(spec)
+                self.backends[name].reconfigure(spec)
             else:
                 self.backends[name] = Backend(spec, self.hub, self._publish, single=self._single)
         self._publish()
@@ -100,31 +101,22 @@ class Gateway(Machine):
         """Close every backend. The calls that they had fail."""
         self.configure((), now=now)
         self._closed = True
-        for relay in [relay for relay in self.waiting.values() if relay.front is None]:
+        for relay in [relay for relay in self.waiting.values() if relay.client_call is None]:
             relay.abandon()
 
-    # For its parts.
+    def _release(self, connection: Connection) -> None:
+        self.clients.release(connection)
 
-    @property
-    def replica(self) -> str | None:
-        return None if self.hub.cluster is None else self.hub.cluster.id
-
-    def registry_for(self, owner: Hashable) -> Registry:
-        return self.catalog.view(owner) or self.catalog.shared
-
-    def free_slot(self, call: ServerCall) -> None:
+    def _free_slot(self, call: ServerCall) -> None:
         """A call that waits for a backend holds no running slot, so a slow backend holds up no other."""
-        if call.phase is RUNNING and call.slots is not self._lane:
-            self._lane.adopt(call)
+        if call.phase is RUNNING and call.slots is not self._unlimited_slots:
+            self._unlimited_slots.adopt(call)
 
-    def client_arrived(self, initialize: ServerCall) -> None:
-        """Backends that asked for roots before there was a client were told that there are none."""
-        if member(initialize.peer.capabilities, "roots") is not None:
-            self.agenda.emit(Notified(_ROOTS_CHANGED, {}, initialize.session))
-
-    def client_left(self, session: ServerSession) -> None:
-        self.interests.remove(session)
-        for relay in [each for each in self.waiting.values() if each.owner is session and each.front is None]:
+    def _client_left(self, session: ServerSession) -> None:
+        self.subscriptions.remove(session)
+        for relay in [
+            each for each in self.waiting.values() if each.owner is session and each.client_call is None
+        ]:
             relay.abandon()
         for connection in list(self.clients.connections_of(session)):
             if connection.owner is session:
@@ -139,24 +131,29 @@ class Gateway(Machine):
         for entry in removed:
             if entry.kind is not behind_facade:
                 self.hub.remove(entry.kind.name, entry.key, now=self.agenda.now)
-        self.interests.rebind()
+        self.subscriptions.rebind()
         if self.admission.starting:
             self.hub.announcer.start_afresh()
             if all(backend.settled for backend in self.backends.values()):
                 self.admission.start()
 
-    def _sift(self, action: Action | BackendAction) -> Action | None:
+    def _intercept(self, action: Action | BackendAction) -> Action | None:
+        """Handle an action of the hub or of a backend's session. Return what the driver is to see of it."""
         if isinstance(action, BackendAction):
-            heard, server = action.action, action.connection.session.server
-            hear(self, action.connection, heard)
-            if self.observed and isinstance(heard, Completed | Failed) and heard.call.proxied is not None:
-                return Relayed(heard.call, server.revision.name if server else None)
+            inner, server = action.action, action.connection.session.server
+            self._backend_actions.handle(action.connection, inner)
+            if (
+                self._relays.observed
+                and isinstance(inner, Completed | Failed)
+                and inner.call.proxied is not None
+            ):
+                return Relayed(inner.call, server.revision.name if server else None)
         elif isinstance(action, Invoke):
             self._invoke(action.call)
         elif isinstance(action, Abort):
             if isinstance(relay := action.call.tag, Relay):
                 relay.abandon()
-        elif isinstance(action, Notified) and action.method == _ROOTS_CHANGED:
+        elif isinstance(action, Notified) and action.method == ROOTS_CHANGED:
             for connection in self.clients.connections_of(action.session):
                 connection.roots_changed()
         else:
@@ -167,9 +164,9 @@ class Gateway(Machine):
         if call.phase is not RUNNING:
             return
         if not isinstance(call.target, Route):
-            conclude(call, search(call, self.registry_for(owner_of(call))))
+            conclude(call, search(call, self.catalog.registry_for(owner_of(call))))
             return
-        self.free_slot(call)
+        self._free_slot(call)
         try:
             self._relay(call, call.target)
         except ProtocolError as refusal:
@@ -178,13 +175,13 @@ class Gateway(Machine):
     def _relay(self, call: ServerCall, route: Route) -> None:
         backend, limit = route.backend, self.hub.limits.backend_calls
         replica = member(call.state, "replica")
-        if self._handover is not None and replica not in (None, self.replica):
+        if self._handover is not None and replica not in (None, self._relays.replica):
             unwrapped = self.facade and call.method == "tools/call"
             self._handover.pass_on(call, wrap(call.params) if unwrapped else call.params, replica)
             return
-        token, asker = member(call.state, "relay"), member(call.state, "asker")
+        token, asked_by = member(call.state, "relay"), member(call.state, "asker")
         # A URI can pass to another backend between two rounds, and that one must not get the answers.
-        if (token and token not in self.waiting) or asker not in (None, backend.spec.name):
+        if (token and token not in self.waiting) or asked_by not in (None, backend.spec.name):
             raise ProtocolError(
                 INVALID_PARAMS, "Invalid requestState: that round is over; start the call again"
             )
@@ -193,7 +190,7 @@ class Gateway(Machine):
             relay.resume(call)
         elif backend.shared.session.closed:
             raise ProtocolError(INVALID_PARAMS, backend.explain("it has been removed"))
-        elif backend.state == "down" and not backend.isolated:
+        elif backend.state is DOWN and not backend.isolated:
             raise ProtocolError(INTERNAL_ERROR, backend.explain(backend.last_error or "it is down"))
         elif backend.open_calls >= limit:
             raise overloaded("backend_calls", limit)
@@ -207,8 +204,8 @@ class Gateway(Machine):
                 and "roots" in call.peer.capabilities
             ):
                 connection.roots = {"roots": []}
-                connection.roots_changed()  # Such a client can be asked only during a call.
-            call.tag = Relay(self, call, route, connection, owner)
+                connection.roots_changed()  # Prompts the backend to ask now, while a call is open.
+            call.tag = Relay(self._relays, call, route, connection, owner)
 
 
 def _checked(backends: Iterable[BackendSpec], hub: Hub) -> dict[str, BackendSpec]:

@@ -1,8 +1,8 @@
-"""A round that comes to another replica than the one whose backend asked.
+"""Passes a round's answers to the replica whose backend asked the question.
 
-The open question, or the process that can read its own state, is there alone. So the request goes there over
-the bus, and what it leads to comes back. The replica that has the client keeps asking after the call, which
-is how each of the two learns that the other has died.
+A stateless client may send its answers to any replica, but the open question, or the process that can read
+its `requestState`, is on just one. So the request goes there over the bus, and the messages that it leads to
+come back. The replica that has the client keeps polling, which is how each learns that the other has died.
 """
 
 from __future__ import annotations
@@ -28,13 +28,17 @@ _GONE = "The replica that asked the question does not answer; start the call aga
 
 
 @define
-class _Guest:
+class _RemoteCall:
+    """A call that is served here for a client of `replica`. It is aborted if that stops polling."""
+
     replica: str
-    patience: Timer
+    expiry: Timer
     call: ServerCall | None = None
 
 
 class Handover(Link):
+    """Both ends of the exchange between replicas, and the link of the session that serves remote calls."""
+
     exchanges = True
 
     def __init__(self, cluster: Cluster) -> None:
@@ -43,7 +47,7 @@ class Handover(Link):
         self._cluster = cluster
         self._hub = cluster.hub
         self._sent: dict[str, tuple[ServerCall, Timer]] = {}
-        self._taken: dict[str, _Guest] = {}
+        self._taken: dict[str, _RemoteCall] = {}
         cluster.on("round", self._take)
         cluster.on("round-message", self._take_message)
         cluster.on("round-awaited", self._keep)
@@ -76,17 +80,17 @@ class Handover(Link):
     def _take_message(self, message: Object) -> None:
         if message["round"] not in self._sent:
             return
-        (call, _), said = self._sent[message["round"]], message["message"]
-        if "method" in said:
-            call.session.inbound.notify(call, said["method"], said["params"], None, True)
+        (call, _), sent = self._sent[message["round"]], message["message"]
+        if "method" in sent:
+            call.session.inbound.notify(call, sent["method"], sent["params"], None, True)
             return
         del self._sent[message["round"]]
-        if (error := said.get("error")) is not None:
+        if (error := sent.get("error")) is not None:
             call.session.inbound.answer(
                 call, ProtocolError(error["code"], error["message"], error.get("data"))
             )
         else:
-            call.session.inbound.answer(call, said["result"])
+            call.session.inbound.answer(call, sent["result"])
 
     # On the replica that asked.
 
@@ -96,36 +100,36 @@ class Handover(Link):
             issuer, subject, client_id = message["principal"]
             principal = Principal(subject, issuer, client_id)
         ticket = message["round"]
-        patience = Timer(self.agenda, functools.partial(self._drop, {"round": ticket}))
-        guest = self._taken[ticket] = _Guest(message["from"], patience)
+        expiry = Timer(self.agenda, functools.partial(self._drop, {"round": ticket}))
+        remote = self._taken[ticket] = _RemoteCall(message["from"], expiry)
         self._keep(message)
         self._session = self._session or ServerSession(self._hub, self, shared=True)
-        guest.call = self._session.receive(
+        remote.call = self._session.receive(
             message["request"], now=self.agenda.now, route=ticket, principal=principal
         )
         return True
 
     def _keep(self, message: Object) -> bool | None:
-        if (guest := self._taken.get(message["round"])) is None:
+        if (remote := self._taken.get(message["round"])) is None:
             return None
-        guest.patience.start(3 * self._hub.limits.replica_timeout)
+        remote.expiry.start(3 * self._hub.limits.replica_timeout)
         return True
 
     def _drop(self, message: Object) -> None:
-        if (guest := self._taken.get(message["round"])) is not None and guest.call is not None:
-            guest.call.session.abort(guest.call, "the client has left", now=self.agenda.now)
+        if (remote := self._taken.get(message["round"])) is not None and remote.call is not None:
+            remote.call.session.abort(remote.call, "the client has left", now=self.agenda.now)
 
     # As the link of the session that serves other replicas' clients.
 
     def send(self, send: Send) -> None:
-        if (guest := self._taken.get(send.route)) is not None:
-            self._cluster.tell("round-message", to=guest.replica, round=send.route, message=send.message)
+        if (remote := self._taken.get(send.route)) is not None:
+            self._cluster.tell("round-message", to=remote.replica, round=send.route, message=send.message)
             if send.final:
                 self.release(send.route)
 
     def release(self, route: str) -> None:
-        if (guest := self._taken.pop(route, None)) is not None:
-            guest.patience.stop()
+        if (remote := self._taken.pop(route, None)) is not None:
+            remote.expiry.stop()
 
     def close(self, session: object) -> None:
         self._session = None

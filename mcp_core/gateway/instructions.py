@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from .backend import Backend
+from .backend import DOWN, Backend
 from .naming import plain_prefix
 
 _LONGEST = 20_000
-"""Of each backend's, so that none can make the greeting too large to send."""
+"""The characters kept of each backend's instructions, so that none can make our result too large to send."""
 
 
 def joined_instructions(backends: Iterable[Backend]) -> str | None:
@@ -14,7 +14,7 @@ def joined_instructions(backends: Iterable[Backend]) -> str | None:
     parts = []
     for backend in sorted(backends, key=lambda backend: backend.spec.name):
         name, server = backend.spec.name, backend.shared.session.server
-        if backend.state != "down" and server is not None and server.instructions:
+        if backend.state is not DOWN and server is not None and server.instructions:
             heading = f"# The server {name}, whose tools and prompts have the prefix {plain_prefix(name)}"
             parts.append(f"{heading}\n\n{server.instructions[:_LONGEST]}")
     return "\n\n".join(parts) or None

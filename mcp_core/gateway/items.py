@@ -1,4 +1,7 @@
-"""A strict host refuses a whole list for one odd field, so one backend's item could hide all the others."""
+"""Drops malformed optional fields from the items of backends.
+
+A strict host refuses a whole list for one such field, so one item could hide those of every backend.
+"""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The names and URIs under which a backend's things are published.
+"""The names and URIs under which a backend's items are published.
 
 They depend only on what is offered, never on the order in which backends arrived.
 """
@@ -36,13 +36,13 @@ def marked_name(backend: str, name: str, longest: int) -> str:
 
 
 def own_name(backend: str, published: str) -> str | None:
-    """What a plain name would be called by this backend, if it is one of its names at all."""
+    """The backend's own name for a published plain name, or None if that lacks the backend's prefix."""
     prefix = plain_prefix(backend)
     return published.removeprefix(prefix) if published.startswith(prefix) else None
 
 
 def uri_prefix(backend: str) -> str:
-    """Put in front of a URI that another backend has taken. The result is still a URI."""
+    """The prefix for a URI that another backend has taken. With it, the URI is still valid."""
     plain = re.sub(r"[^a-z0-9-]", "-", backend.lower())
     if plain != backend:
         plain += "-" + hashlib.sha256(backend.encode("utf-8", "surrogatepass")).hexdigest()[:4]

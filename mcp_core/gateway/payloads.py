@@ -30,6 +30,7 @@ _STATELESS = newest(REVISIONS.values(), stateless=True)
 
 
 def without_hop(payload: Object, *fields: str) -> Object:
+    """A copy without `fields`, and without the `_meta` keys that describe just one connection."""
     copy = {**payload}
     for field in fields:
         copy.pop(field, None)
@@ -54,7 +55,7 @@ def outgoing_params(call: ServerCall, route: Route) -> Object:
 
 
 def outgoing_meta(call: ServerCall, info: Object, *, tasks: bool) -> Object:
-    """A stateless backend is told what this very client can do, whichever era the client is of."""
+    """The `_meta` that tells a stateless backend this client's capabilities (2026-07-28, basic/index)."""
     peer, capabilities = call.peer, call.peer.capabilities
     if not peer.revision.stateless:
         features = ("elicitation", "sampling", "roots")
@@ -76,7 +77,7 @@ def incoming_result(method: str, result: Object, route: Route, *, private: bool)
     if method == "tools/call" and result.get("content") is None:
         result["content"] = []
     elif method == "resources/read":
-        if private:
+        if private:  # It came on one client's own connection (2026-07-28, server/utilities/caching).
             result["cacheScope"] = "private"
         if route.prefix:
             result["contents"] = [_prefixed(contents, route.prefix) for contents in result["contents"]]
@@ -86,11 +87,13 @@ def incoming_result(method: str, result: Object, route: Route, *, private: bool)
 def incoming_error(method: str, error: RemoteError, backend: Backend) -> Object | ProtocolError:
     code = error.code
     if (method, code) == ("completion/complete", METHOD_NOT_FOUND):
-        return {"completion": {"values": []}}  # The gateway declares it for all its backends.
-    if code in (UNSUPPORTED_VERSION, HEADER_MISMATCH):  # The client would take these to be about itself.
+        # The gateway declares completions even if this backend does not.
+        return {"completion": {"values": []}}
+    # A client would take these to be about its own request to us, and retry (SEP-2575, SEP-2243).
+    if code in (UNSUPPORTED_VERSION, HEADER_MISMATCH):
         return ProtocolError(INTERNAL_ERROR, backend.explain(error))
     if (method, code) == ("resources/read", backend.shared.session.revision.not_found_code):
-        code = RESOURCE_NOT_FOUND
+        code = RESOURCE_NOT_FOUND  # The code differs by revision (SEP-2164). The hub writes the client's.
     return ProtocolError(code, *redact([error.message, error.data], backend.secrets))
 
 

@@ -29,10 +29,10 @@ class Route:
 
 
 class PublishedList:
-    """It never changes, and is kept while it `fits`, so that a change costs little more than its own list.
+    """The entries made from one list. It is immutable, and is reused for as long as it `fits`.
 
-    `taken` holds the names of the backends that come before this one. `previous` lends the entries of the
-    items that are as they were.
+    So a change in one backend's list does not rebuild the others. `taken` holds the names of the backends
+    that sort before this one. The entries of unchanged items are reused from `previous`.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class PublishedList:
     ) -> None:
         self.entries: dict[str, Entry] = {}
         self.complete = items is not None or not backend.spec.filters
-        """The patterns are known to hide nothing of this list."""
+        """Whether `allow` and `deny` are known to hide nothing in this list."""
         self.denied: list[UriTemplate] = []
         self._backend, self._kind, self._items = backend, kind, items
         self._spec, self._makes_tasks = backend.spec, backend.makes_tasks
@@ -58,7 +58,7 @@ class PublishedList:
         known = previous._made if previous and previous._makes_tasks == self._makes_tasks else {}
         for key, item in (items or {}).items():
             published, prefix = self._name(key, taken, name_length)
-            # A pattern for the plain name holds too, so a mark is no way round it.
+            # Patterns also apply to the plain name, so that a marked name cannot escape them.
             plain = (self._spec.name + SEPARATOR + key,) if kind is TOOLS or kind is PROMPTS else ()
             if not self._spec.permits(key, published, *plain):
                 self._hide(key, published)
@@ -91,11 +91,12 @@ class PublishedList:
     def _hide(self, key: str, published: str) -> None:
         self.complete = False
         if self._kind is TEMPLATES and self._spec.denies(key, published):
-            with contextlib.suppress(ValueError):  # What is no template matches no URI.
+            with contextlib.suppress(ValueError):  # A malformed template matches no URI.
                 self.denied.append(UriTemplate(key))
 
     def _offer(self, item: Object, published: str, tasks_optional: bool) -> Object:
         item = {**well_typed(item, OPTIONAL_FIELDS[self._kind]), self._kind.key: published}
+        # A client may ask for a task only where `taskSupport` allows it (2025-11-25, basic/utilities/tasks).
         support = member(item, "execution", "taskSupport")
         may_choose = self._makes_tasks if support is None else support == "required" and tasks_optional
         if self._kind is TOOLS and may_choose:
@@ -109,5 +110,5 @@ class PublishedList:
             # A call becomes a task here only when the backend has made it one.
             return Entry(kind, item, route, completer=route, ask_first=True, checked=False, limits=limits)
         except Misuse as error:
-            self._backend.quote("warning", f"left out of the {kind}: {error}")
+            self._backend.report_limited("warning", f"left out of the {kind}: {error}")
             return None

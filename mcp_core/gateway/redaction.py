@@ -1,4 +1,4 @@
-"""A backend's errors and logs tend to quote the credentials that the gateway holds for it."""
+"""Hides a backend's credentials, which its errors and logs tend to quote."""
 
 import json
 import re
@@ -13,7 +13,7 @@ _CUT = re.compile("([…\n])")
 
 
 def redact(value: _T, secrets: Sequence[str]) -> _T:
-    """Hide each secret in a JSON value: as it is, as JSON writes it, and as far as a cut line has it."""
+    """Hide each secret in a JSON value, also where it is escaped for JSON or cut short at a line's end."""
     if not secrets:
         return value
     spellings = dict.fromkeys(each for secret in secrets for each in (secret, json.dumps(secret)[1:-1]))

@@ -1,16 +1,19 @@
-"""One call passing through: the client's call at the front, and the gateway's own at the back.
+"""One call passing through: the client's call to the gateway, and the gateway's own call to a backend.
 
-Each side has its own ids, tokens, rounds and tasks, so nothing that two clients reuse can cross. A stateless
-backend's round goes to the client whole, with the backend's state sealed inside ours. Any other question
-keeps the back call open; if it has to go out as a round, the relay waits under a token for the next one.
+A stateless backend asks by ending its call with `input_required`. That round goes to the client whole, with
+the backend's `requestState` sealed inside ours, and the relay ends (2026-07-28, basic/patterns/mrtr). Any
+other question keeps the backend's call open. If the client can only be asked by a round, the relay waits
+under a token until the client's next request brings that token back with the answers.
 """
 
 from __future__ import annotations
 
 import contextlib
+import enum
 import functools
-from collections.abc import Hashable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable
+
+from attrs import frozen
 
 from ..actions import Logged, Progressed, Relaying, TaskChanged
 from ..client.call import Call
@@ -20,278 +23,363 @@ from ..machine.agenda import Timer
 from ..protocol.inputs import METHODS_WITH_ROUNDS
 from ..protocol.tasks import has_extension
 from ..server.call import RUNNING, ServerCall
+from ..server.hub import Hub
 from ..server.results import shape_result
 from ..server.rounds import InputRequired
 from ..wire.codec import Object, member
 from .asking import ask_directly, give, refuse, shaped_for
+from .catalog import Catalog
+from .clients import Clients
 from .connection import Connection
 from .payloads import incoming_error, incoming_result, outgoing_meta, outgoing_params, without_hop
 from .published_list import Route
 
-if TYPE_CHECKING:
-    from .gateway import Gateway
+
+class State(enum.StrEnum):
+    """Where a relay stands with its client."""
+
+    FORWARDING = "forwarding"
+    """The client's call is open, and no round is waiting for answers."""
+    TASK_ASKING = "task asking"
+    """The client's call is a task, which stays open while it waits for answers."""
+    BETWEEN_ROUNDS = "between rounds"
+    """The client's request was answered with questions, and its next request has not come."""
+    HOLDING = "holding"
+    """The backend's call ended between two rounds. Its outcome is kept for the client's next request."""
+    CLIENT_GONE = "client gone"
+    """The client's call ended inside the server's session. The relay cleans up from a timer."""
+    ENDED = "ended"
+
+
+FORWARDING, TASK_ASKING, BETWEEN_ROUNDS, HOLDING, CLIENT_GONE, ENDED = State
+
+STATES: dict[State, dict[str, State]] = {
+    FORWARDING: {
+        "ask in a round": BETWEEN_ROUNDS,
+        "ask in a task": TASK_ASKING,
+        "client cancels": CLIENT_GONE,
+        "respond": ENDED,
+    },
+    TASK_ASKING: {"answers arrive": FORWARDING, "client cancels": CLIENT_GONE, "respond": ENDED},
+    BETWEEN_ROUNDS: {
+        "answers arrive": FORWARDING,
+        "backend finishes": HOLDING,
+        "respond": ENDED,  # With an error, because the round could not be sent.
+        "abandon": ENDED,
+    },
+    HOLDING: {"respond": ENDED, "abandon": ENDED},
+    CLIENT_GONE: {"abandon": ENDED},
+    ENDED: {},
+}
+"""For each state, the events that can happen in it and the state that each leads to."""
+
+_Outcome = Object | InputRequired | ProtocolError
+
+
+@frozen
+class RelayContext:
+    """What all the relays of one gateway share."""
+
+    hub: Hub
+    catalog: Catalog
+    clients: Clients
+    waiting: dict[str, Relay]
+    """The relays that wait for a client's answers, by the token in the round's state."""
+    free_slot: Callable[[ServerCall], None]
+    observed: bool
+    """Whether the driver is given `Relaying` before each call to a backend, to add its trace context."""
+
+    @property
+    def replica(self) -> str | None:
+        """The id of this gateway among its replicas, if it has any."""
+        return None if self.hub.cluster is None else self.hub.cluster.id
 
 
 class Relay:
+    """Joins one call of a client's, through all its rounds, to one call to a backend."""
+
     def __init__(
-        self, gateway: Gateway, front: ServerCall, route: Route, connection: Connection, owner: Hashable
+        self, context: RelayContext, call: ServerCall, route: Route, connection: Connection, owner: Hashable
     ) -> None:
+        self.state = FORWARDING
         self.owner = owner
         self.connection = connection
-        self.front: ServerCall | None = None
-        """None between two rounds of a stateless client."""
-        self._gateway = gateway
-        self._agenda = gateway.agenda
+        self.client_call: ServerCall | None = None
+        """The client's open call. Each round of a stateless client brings a new one."""
+        self._context = context
+        self._agenda = context.hub.agenda
+        self._budget = context.hub.budgets.tasks
         self._route = route
-        self._method = front.method
-        self._size, self._taken = front.size, 0
-        """The first request stays with the back call, and counts here once it has had its response."""
+        self._method = call.method
+        self._size, self._charged = call.size, 0
+        """The first request's params outlive its response, so between rounds they are charged to a budget."""
         self._started_at = self._agenda.now
-        self._outcome: Object | InputRequired | ProtocolError | None = None
-        self._ended = False
+        self._held: _Outcome | None = None
         self._unasked: list[Question] = []
         self._asked: dict[str, Question] = {}
         self._token: str | None = None
         self._timer: Timer | None = None
-        self._attach(front)
-        connection.callers.add(self, front)
+        self._attach(call)
+        connection.attribution.add(self, call)
         route.backend.open_calls += 1
-        self._back = self._send(front, tasks=front.task is not None or bool(member(front.state, "tasks")))
+        self._backend_call = self._send(
+            call, tasks=call.task is not None or bool(member(call.state, "tasks"))
+        )
 
     @property
     def can_ask(self) -> bool:
-        """A question could go out now, and would not have to wait for the answer to another."""
-        return self.front is not None and self._token is None and self._method in METHODS_WITH_ROUNDS
+        """Whether a question could go out now, without waiting for the answer to another."""
+        return self.state is FORWARDING and self._method in METHODS_WITH_ROUNDS
 
     # From the client.
 
-    def resume(self, front: ServerCall) -> None:
-        """The next round has come, with the answers."""
+    def resume(self, call: ServerCall) -> None:
+        """The client has come back with answers. The questions that it left out are asked again."""
         self._stop_waiting()
-        self._attach(front)
+        self._attach(call)
         asked, self._asked = self._asked, {}
         for key, question in asked.items():
-            if key in front.answers:
-                give(self.connection, question, front.answers[key])
+            if key in call.answers:
+                give(self.connection, question, call.answers[key])
             else:
                 self._unasked.append(question)
-        self._advance()
+        if self.state is HOLDING:
+            assert self._held is not None
+            self._deliver(call, self._held)
+        else:
+            self._move("answers arrive")
+            self._start_round(call)
 
-    def _front_ended(self, front: ServerCall) -> None:
-        # This is called from inside the server's session, so the work waits for the timer.
-        self.front = None
+    def abandon(self) -> None:
+        """Nobody will come for the outcome, so cancel the backend's call if it is still open."""
+        if self.state is not ENDED:
+            self._end("abandon", "cancelled")
+
+    def _client_call_ended(self, call: ServerCall) -> None:
+        self._move("client cancels")
+        self.client_call = None
         self._later(0)
 
     # From the backend.
 
     def progressed(self, report: Progressed) -> None:
-        if front := self.front:
-            front.session.progress(
-                front, report.progress, total=report.total, message=report.message, now=self._agenda.now
+        if call := self.client_call:
+            call.session.progress(
+                call, report.progress, total=report.total, message=report.message, now=self._agenda.now
             )
 
     def logged(self, entry: Logged) -> None:
-        if front := self.front:
-            with contextlib.suppress(Misuse):  # Written anew, it may be past the limit on a message.
-                front.session.log(front, entry.level, entry.data, logger=entry.logger, now=self._agenda.now)
+        if call := self.client_call:
+            with contextlib.suppress(Misuse):  # Encoded again, it may exceed the limit on a message.
+                call.session.log(call, entry.level, entry.data, logger=entry.logger, now=self._agenda.now)
 
     def task_changed(self, change: TaskChanged) -> None:
-        front = self.front
-        if front is not None and front.task is None and front.entry is not None and front.entry.task_support:
-            front.session.start_task(front, now=self._agenda.now)
-            self._gateway.free_slot(front)
-        if front is not None and front.task is not None and not front.task.record.terminal:
-            front.task.record.message = change.message
+        call = self.client_call
+        if call is not None and call.task is None and call.entry is not None and call.entry.task_support:
+            call.session.start_task(call, now=self._agenda.now)
+            self._context.free_slot(call)
+        if call is not None and call.task is not None and not call.task.record.terminal:
+            call.task.record.message = change.message
 
     def asked(self, question: Question) -> None:
-        front = self.front
-        if front is not None and front.task is None and not front.peer.revision.stateless:
-            ask_directly(front.session, front.route, self.connection, question)
+        call = self.client_call
+        if call is not None and call.task is None and not call.peer.revision.stateless:
+            ask_directly(call.session, call.route, self.connection, question)
         elif self._method not in METHODS_WITH_ROUNDS:
             refuse(self.connection, question, f"The client cannot be asked during {self._method}")
         else:
-            still_open = self.connection.session.questions.open
+            still_open = self.connection.open_questions
             self._unasked = [*(each for each in self._unasked if each in still_open), question]
-            if front is not None and front.phase is RUNNING:
+            if call is not None and call.phase is RUNNING:
                 self._later(0)  # Questions that came together go out in one round.
 
-    def back_ended(self) -> None:
-        if self._ended:
+    def backend_call_ended(self) -> None:
+        if self.state is ENDED:
             return
-        outcome, front = self._back.outcome, self.front
-        if front is not None and self._wants_task(outcome):
-            self._back = self._send(front, tasks=True)
+        outcome, call = self._backend_call.outcome, self.client_call
+        if call is not None and self._wants_task(outcome):
+            self._backend_call = self._send(call, tasks=True)
         elif type(outcome) is dict and (changing := self.connection.changing()):
-            # What the call has changed is announced ahead of its result, so it can be used at once.
+            # The call has changed a list. Announce that first, so the client can use the new item at once.
             self.connection.read(changing, self._take_outcome)
         else:
             self._take_outcome()
 
-    def _send(self, front: ServerCall, *, tasks: bool) -> Call:
-        params, state = outgoing_params(front, self._route), front.state or {}
+    def _send(self, call: ServerCall, *, tasks: bool) -> Call:
+        params, state = outgoing_params(call, self._route), call.state or {}
         answers = {
-            key: without_hop(front.answers[key])
-            for key in state.get("keys", front.answers)
-            if key in front.answers
+            key: without_hop(call.answers[key])
+            for key in state.get("keys", call.answers)
+            if key in call.answers
         }
         if self.connection.session.revision.stateless or "keys" in state:
             carried = {"inputResponses": answers or None, "requestState": state.get("backend")}
             params |= {key: value for key, value in carried.items() if value is not None}
-        meta = outgoing_meta(front, self._gateway.hub.info, tasks=tasks)
+        meta = outgoing_meta(call, self._context.hub.info, tasks=tasks)
         self._tasks = tasks
-        back = self.connection.session.proxy(front.method, params, meta, hold=self._gateway.observed)
-        back.tag = self
-        if self._gateway.observed:
-            proceed = functools.partial(self._proceed, back)
-            self._agenda.emit(Relaying(front, back, self._route.backend.spec.name, proceed))
-        return back
+        backend_call = self.connection.session.proxy(call.method, params, meta, hold=self._context.observed)
+        backend_call.tag = self
+        if self._context.observed:
+            proceed = functools.partial(self._proceed, backend_call)
+            self._agenda.emit(Relaying(call, backend_call, self._route.backend.spec.name, proceed))
+        return backend_call
 
-    def _proceed(self, back: Call, meta: Object, *, now: float) -> None:
+    def _proceed(self, backend_call: Call, meta: Object, *, now: float) -> None:
         self._agenda.now = now
-        back.params["_meta"] = meta
-        self.connection.session.pass_on(back)
+        backend_call.params["_meta"] = meta
+        self.connection.session.pass_on(backend_call)
 
     def _wants_task(self, outcome: object) -> bool:
-        """The tool runs only as a task, and did not run. A client of the handshake era can simply wait."""
+        """Whether to call again as a task, because the backend refused to run the tool otherwise (SEP-2663).
+
+        A client of the handshake era cannot declare that extension, so the gateway polls the task for it.
+        """
         if not isinstance(outcome, RemoteError) or outcome.code != MISSING_CAPABILITY or self._tasks:
             return False
-        old_client = self.front is not None and not self.front.peer.revision.stateless
+        old_client = self.client_call is not None and not self.client_call.peer.revision.stateless
         return old_client and has_extension(member(outcome.data, "requiredCapabilities"))
 
     def _take_outcome(self) -> None:
-        outcome, backend = self._back.outcome, self._route.backend
+        outcome, backend = self._backend_call.outcome, self._route.backend
+        result: _Outcome
         if isinstance(outcome, RemoteError):
-            self._outcome = incoming_error(self._method, outcome, backend)
+            result = incoming_error(self._method, outcome, backend)
         elif outcome is None or isinstance(outcome, CallError):
-            self._outcome = ProtocolError(INTERNAL_ERROR, backend.explain(outcome or "no answer"))
+            result = ProtocolError(INTERNAL_ERROR, backend.explain(outcome or "no answer"))
             if self.connection is backend.shared and not self.connection.session.closed:
-                backend.doubt()
+                backend.check_health()
         elif outcome.get("resultType") == "input_required":
             requests = outcome["inputRequests"]
             state = {"backend": outcome.get("requestState"), "keys": list(requests), "tasks": self._tasks}
-            # Another replica has another process behind its pipe, which may not be able to read the state.
-            state["replica"] = None if self.connection.session.link.exchanges else self._gateway.replica
-            self._outcome = InputRequired(requests, {**state, "asker": backend.spec.name})
+            # On a pipe, each replica runs its own backend process, and only this one may know the state.
+            state["replica"] = None if self.connection.exchanges else self._context.replica
+            result = InputRequired(requests, {**state, "asker": backend.spec.name})
         else:
-            self._outcome = incoming_result(self._method, outcome, self._route, private=backend.isolated)
+            result = incoming_result(self._method, outcome, self._route, private=backend.isolated)
             if self._method == "tools/call":
-                self._gateway.catalog.publish_links(backend, self._outcome)
-        # The client may take long to come for it, and meanwhile the backend is working for others alone.
-        self.connection.callers.remove(self, given_up=False)
-        self._advance()
+                self._context.catalog.publish_links(backend, result)
+        # The backend has finished with this client, even if the client is slow to come for the outcome.
+        self.connection.attribution.remove(self, given_up=False)
+        if self.state is BETWEEN_ROUNDS:
+            self._move("backend finishes")
+            self._held = result
+        elif self.client_call is not None:
+            self._deliver(self.client_call, result)
+        else:
+            self.abandon()
 
-    def _advance(self) -> None:
-        front = self.front
-        if self._ended:
-            return
-        if front is None:
-            if self._token is None:
-                self._end("cancelled")
-        elif self._outcome is not None:
-            self._deliver(front, self._outcome)
-        elif self._unasked and front.phase is RUNNING:
-            self._start_round(front)
-
-    def _deliver(self, front: ServerCall, outcome: Object | InputRequired | ProtocolError) -> None:
-        front.on_end = None
+    def _deliver(self, call: ServerCall, outcome: _Outcome) -> None:
+        call.on_end = None
         failed = isinstance(outcome, ProtocolError) or bool(member(outcome, "isError"))
-        self._end("error" if failed else "input_required" if isinstance(outcome, InputRequired) else "ok")
-        self._gateway.clients.drop_if_not_reading(front.session)
+        self._end(
+            "respond", "error" if failed else "input_required" if isinstance(outcome, InputRequired) else "ok"
+        )
+        self._context.clients.drop_if_not_reading(call.session)
         try:
-            conclude(front, outcome)
+            conclude(call, outcome)
         except Misuse as error:
-            conclude(front, ProtocolError(INTERNAL_ERROR, self._route.backend.explain(str(error))))
+            conclude(call, ProtocolError(INTERNAL_ERROR, self._route.backend.explain(str(error))))
 
-    def _start_round(self, front: ServerCall) -> None:
-        limits = self._gateway.hub.limits
+    def _start_round(self, call: ServerCall) -> None:
+        """Put the waiting questions to the client, if there are any and its call can take them now."""
+        if call.phase is not RUNNING:
+            return
+        hub = self._context.hub
+        limits = hub.limits
         requests: dict[str, Object] = {}
         unasked, self._unasked = self._unasked, []
         for question in unasked:
-            if front.round >= limits.rounds:
+            if call.round >= limits.rounds:
                 refuse(
                     self.connection,
                     question,
                     f"The call went past the limit rounds, which is {limits.rounds}",
                 )
-            elif question in self.connection.session.questions.open and (
-                shaped := shaped_for(front.peer, self.connection, question)
+            elif question in self.connection.open_questions and (
+                shaped := shaped_for(call.peer, self.connection, question)
             ):
-                key = f"{question.kind}-{front.round + 1}-{len(requests) + 1}"
+                key = f"{question.kind}-{call.round + 1}-{len(requests) + 1}"
                 requests[key], self._asked[key] = shaped, question
-                self.connection.expect_visit(shaped["params"].get("elicitationId"), front.session)
+                self.connection.expect_completion(shaped["params"].get("elicitationId"), call.session)
         if not requests:
             return
-        if front.task is None:
+        if call.task is None:
             try:
-                self._gateway.hub.budgets.tasks.take(self._size - self._taken)
+                self._budget.take(self._size - self._charged)
             except ProtocolError as refusal:
-                self._deliver(front, refusal)
+                self._deliver(call, refusal)
                 return
-            self._taken = self._size
-        self._token = self._gateway.hub.entropy.token()
-        self._gateway.waiting[self._token] = self
+            self._charged = self._size
+        self._token = hub.entropy.token()
+        self._context.waiting[self._token] = self
         self._later(limits.answer_timeout)
-        if front.task is None:
-            self.front, front.on_end = None, None
-        state = {"relay": self._token, "replica": self._gateway.replica}
+        if call.task is None:
+            self._move("ask in a round")
+            self.client_call, call.on_end = None, None
+        else:
+            self._move("ask in a task")
+        state = {"relay": self._token, "replica": self._context.replica}
         try:
-            front.session.respond(front, InputRequired(requests, state), now=self._agenda.now)
+            call.session.respond(call, InputRequired(requests, state), now=self._agenda.now)
         except Misuse as error:
-            self._deliver(front, ProtocolError(INTERNAL_ERROR, self._route.backend.explain(str(error))))
+            self._deliver(call, ProtocolError(INTERNAL_ERROR, self._route.backend.explain(str(error))))
 
-    def _attach(self, front: ServerCall) -> None:
-        self.front, front.on_end = front, self._front_ended
+    def _attach(self, call: ServerCall) -> None:
+        self.client_call, call.on_end = call, self._client_call_ended
 
     def _later(self, delay: float) -> None:
         self._timer = self._timer or Timer(self._agenda, self._when_due)
         self._timer.start(delay)
 
     def _when_due(self) -> None:
-        if self.front is None:
-            self._end("cancelled")
-        elif self._token is not None:
-            self._deliver(self.front, ProtocolError(INTERNAL_ERROR, "The client did not answer in time"))
+        call = self.client_call
+        if call is None:
+            self.abandon()
+        elif self.state is TASK_ASKING:
+            self._deliver(call, ProtocolError(INTERNAL_ERROR, "The client did not answer in time"))
         else:
-            self._advance()
+            self._start_round(call)
 
     def _stop_waiting(self) -> None:
         if self._timer is not None:
             self._timer.stop()
             self._timer = None
         if self._token is not None:
-            self._gateway.waiting.pop(self._token, None)
+            self._context.waiting.pop(self._token, None)
             self._token = None
 
-    def abandon(self) -> None:
-        self._end("cancelled")
+    def _move(self, event: str) -> None:
+        self.state = STATES[self.state][event]
 
-    def _end(self, outcome: str) -> None:
-        if self._ended:
-            return
-        self._ended, self.front = True, None
-        self._gateway.hub.budgets.tasks.give_back(self._taken)
+    def _end(self, event: str, outcome: str) -> None:
+        """`outcome` is the label under which the metrics count the call."""
+        self._move(event)
+        self.client_call = None
+        self._budget.give_back(self._charged)
         self._stop_waiting()
-        backend, given_up = self._route.backend, self._back.outcome is None
-        self._back.tag = None
+        backend, given_up = self._route.backend, self._backend_call.outcome is None
+        self._backend_call.tag = None
         if given_up:
-            self.connection.session.cancel(self._back, "the client cancelled the call", now=self._agenda.now)
+            self.connection.session.cancel(
+                self._backend_call, "the client cancelled the call", now=self._agenda.now
+            )
             self.connection.watchdog.suspect()
-        # A question of no known call is not withdrawn with this one, and the backend would wait for ever.
+        # Cancelling does not withdraw a question that named no call, so the backend needs an answer to it.
         for question in (*self._asked.values(), *self._unasked):
             refuse(self.connection, question, "The call during which it was asked has ended")
         backend.open_calls -= 1
         backend.outcomes[outcome] += 1
         backend.seconds += self._agenda.now - self._started_at
-        self.connection.callers.remove(self, given_up=given_up)
+        self.connection.attribution.remove(self, given_up=given_up)
         if self.connection.owner is not None:
-            self._gateway.clients.release(self.connection)
+            self._context.clients.release(self.connection)
 
 
-def conclude(front: ServerCall, outcome: Object | InputRequired | ProtocolError) -> None:
-    """End a call at the front, even one whose task still waits for an answer."""
-    if front.phase is RUNNING:
-        front.session.respond(front, outcome, now=front.session.agenda.now)
+def conclude(call: ServerCall, outcome: _Outcome) -> None:
+    """Give a client's call its outcome, even if it is a task that still waits for an answer."""
+    if call.phase is RUNNING:
+        call.session.respond(call, outcome, now=call.session.agenda.now)
     elif isinstance(outcome, InputRequired):
         raise Misuse("it asked again before its last question was answered")
-    elif not front.ended and front.task is not None:
-        front.task.finish(outcome if isinstance(outcome, ProtocolError) else shape_result(front, outcome))
+    elif not call.ended and call.task is not None:
+        call.task.finish(outcome if isinstance(outcome, ProtocolError) else shape_result(call, outcome))

@@ -46,7 +46,7 @@ class BackendSpec:
         return bool(self.deny) or "*" not in self.allow
 
     def permits(self, *names: str) -> bool:
-        """`names` are the spellings of one thing: its own name, and the one that clients see."""
+        """Whether the patterns allow an item. `names` are its own name and the one that clients see."""
         return _matches(self.allow, names) and not self.denies(*names)
 
     def denies(self, *names: str) -> bool:

@@ -11,7 +11,7 @@ def health(gateway: Gateway) -> Object:
     """`status` is `ok` when every backend is up, `down` when none is, and otherwise `degraded`."""
     backends = {
         name: {
-            "state": backend.state,
+            "state": backend.status,
             "lastError": backend.last_error,
             "revision": backend.shared.session.server and backend.shared.session.revision.name,
             "openCalls": backend.open_calls,
@@ -26,7 +26,7 @@ def health(gateway: Gateway) -> Object:
 def metrics(gateway: Gateway) -> str:
     backends = [(f'backend="{_escape(name)}"', backend) for name, backend in sorted(gateway.backends.items())]
     families: list[tuple[str, str, str, list[tuple[str, float]]]] = [
-        ("backend_up", "gauge", "Whether the backend is up.", [(at, b.state == "up") for at, b in backends]),
+        ("backend_up", "gauge", "Whether the backend is up.", [(at, b.up) for at, b in backends]),
         ("backend_restarts_total", "counter", "Times it was lost.", [(at, b.restarts) for at, b in backends]),
         ("open_calls", "gauge", "Calls being relayed.", [(at, b.open_calls) for at, b in backends]),
         (

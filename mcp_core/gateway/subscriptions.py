@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from attrs import define
 
@@ -11,20 +11,21 @@ from ..client.call import Call
 from ..errors import INTERNAL_ERROR, CallError, ProtocolError, RemoteError
 from ..protocol.lists import ancestors
 from ..server.call import ServerCall
+from ..server.hub import Hub
 from ..server.session import ServerSession
 from .backend import Backend
+from .catalog import Catalog
 from .clients import owner_of
 from .connection import Connection, after
 
-if TYPE_CHECKING:
-    from .gateway import Gateway
-
 Holder: TypeAlias = ServerSession | ServerCall
-"""A session of the handshake era, or a listen."""
+"""What a subscription lasts as long as: a session of the handshake era, or a `subscriptions/listen` call."""
 
 
 @define(eq=False)
-class _Interest:
+class _Subscription:
+    """One client's subscription to one published URI."""
+
     holder: Holder
     owner: Hashable
     uri: str
@@ -35,10 +36,15 @@ class _Interest:
 
 
 class SharedSubscriptions:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
-        self._by_holder: dict[Holder, dict[str, _Interest]] = {}
-        self._by_source: dict[Connection, dict[str, dict[_Interest, None]]] = {}
+    """Maps the subscriptions of all clients onto those that the gateway holds at its backends."""
+
+    def __init__(self, hub: Hub, catalog: Catalog, on_unused: Callable[[Connection], None]) -> None:
+        """`on_unused` is called when a client's own connection loses its last subscription."""
+        self._hub = hub
+        self._catalog = catalog
+        self._on_unused = on_unused
+        self._by_holder: dict[Holder, dict[str, _Subscription]] = {}
+        self._by_source: dict[Connection, dict[str, dict[_Subscription, None]]] = {}
 
     def uses(self, connection: Connection) -> bool:
         return connection in self._by_source
@@ -49,14 +55,16 @@ class SharedSubscriptions:
     def add(
         self, call: ServerCall, uris: Iterable[str], then: Callable[[ProtocolError | None], None]
     ) -> None:
-        """`then` comes when the backends have answered, so that no update after the client's ack is lost."""
+        """Call `then` once the backends have answered, so no update after our acknowledgement is lost."""
         holder = call if call.peer.revision.stateless else call.session
         held = self._by_holder.setdefault(holder, {})
         calls: dict[Call, Backend] = {}
         for uri in uris:
-            interest = held.setdefault(uri, _Interest(holder, owner_of(call), uri))
-            if (subscribing := self._bind(interest, confirm=True)) and interest.connection is not None:
-                calls[subscribing] = interest.connection.backend
+            subscription = held.setdefault(uri, _Subscription(holder, owner_of(call), uri))
+            if (
+                subscribing := self._bind(subscription, confirm=True)
+            ) and subscription.connection is not None:
+                calls[subscribing] = subscription.connection.backend
         after(list(calls), lambda: then(_first_refusal(calls)))
 
     def follow(self, session: ServerSession, added: list[str], dropped: list[str]) -> None:
@@ -65,7 +73,7 @@ class SharedSubscriptions:
             self.remove(session, uri)
         for uri in added:
             held = self._by_holder.setdefault(session, {})
-            self._bind(held.setdefault(uri, _Interest(session, session, uri)), confirm=True)
+            self._bind(held.setdefault(uri, _Subscription(session, session, uri)), confirm=True)
 
     def remove(self, holder: Holder, uri: str | None = None) -> None:
         held = self._by_holder.get(holder, {})
@@ -78,68 +86,72 @@ class SharedSubscriptions:
     def rebind(self) -> None:
         """Backends have come or gone, so a URI may now be served by another connection."""
         for held in list(self._by_holder.values()):
-            for interest in list(held.values()):
-                self._bind(interest, confirm=False)
+            for subscription in list(held.values()):
+                self._bind(subscription, confirm=False)
 
     def restore(self, connection: Connection) -> None:
-        """A session renews the subscriptions that it once had, but not those that a failed start cost it."""
+        """After a reconnection, subscribe where the first try failed. The session renews the others."""
         for key in self._by_source.get(connection, ()):
             if key not in connection.session.subscriptions.uris:
                 self._subscribe(connection, key)
 
     def updated(self, connection: Connection, uri: str) -> None:
+        """The URI may be below the one that was subscribed to (2025-11-25, schema)."""
         sources = self._by_source.get(connection, {})
         told = {}
-        for interest in (each for above in ancestors(uri) for each in sources.get(above, ())):
-            published = interest.uri.removesuffix(interest.key) + uri
-            if uri == interest.key or self._is_visible(interest.owner, connection.backend, uri, published):
-                told[interest.holder] = published
+        for subscription in (each for above in ancestors(uri) for each in sources.get(above, ())):
+            published = subscription.uri.removesuffix(subscription.key) + uri
+            if uri == subscription.key or self._is_visible(
+                subscription.owner, connection.backend, uri, published
+            ):
+                told[subscription.holder] = published
         for holder, published in told.items():
             _tell(holder, published)
 
     def _is_visible(self, owner: Hashable, backend: Backend, uri: str, published: str) -> bool:
         if backend.spec.permits(uri, published):
             return True
-        route = self._gateway.catalog.route_uri(self._gateway.registry_for(owner), published)
+        route = self._catalog.route_uri(self._catalog.registry_for(owner), published)
         return route is not None and route.backend is backend
 
-    def _bind(self, interest: _Interest, *, confirm: bool) -> Call | None:
-        gateway = self._gateway
-        route = gateway.catalog.route_uri(gateway.registry_for(interest.owner), interest.uri)
+    def _bind(self, subscription: _Subscription, *, confirm: bool) -> Call | None:
+        route = self._catalog.route_uri(self._catalog.registry_for(subscription.owner), subscription.uri)
         try:
-            connection = route.backend.connection_for(interest.owner) if route else None
+            connection = route.backend.connection_for(subscription.owner) if route else None
         except ProtocolError:
             connection = None
-        moved = connection is not interest.connection or (route is not None and route.key != interest.key)
+        moved = connection is not subscription.connection or (
+            route is not None and route.key != subscription.key
+        )
         if moved:
-            self._unbind(interest)
+            self._unbind(subscription)
         if route is None or connection is None or connection.session.closed:
             return None
         sharers = self._by_source.setdefault(connection, {}).setdefault(route.key, {})
-        interest.connection, interest.key, sharers[interest] = connection, route.key, None
+        subscription.connection, subscription.key, sharers[subscription] = connection, route.key, None
         if moved and not confirm:
-            _tell(interest.holder, interest.uri)  # It may have changed while nobody was watching.
+            _tell(subscription.holder, subscription.uri)  # It may have changed while nobody was watching.
         if connection.session.subscriptions.uris.get(route.key) or not (moved or confirm):
             return None
         return self._subscribe(connection, route.key)
 
     def _subscribe(self, connection: Connection, key: str) -> Call:
-        now, timeout = self._gateway.agenda.now, self._gateway.hub.limits.backend_wait
+        now, timeout = self._hub.agenda.now, self._hub.limits.backend_wait
         return connection.session.subscribe(key, now=now, timeout=timeout)
 
-    def _unbind(self, interest: _Interest) -> None:
-        connection, interest.connection = interest.connection, None
+    def _unbind(self, subscription: _Subscription) -> None:
+        connection, subscription.connection = subscription.connection, None
         if connection is None:
             return
         sources = self._by_source[connection]
-        del sources[interest.key][interest]
-        if not sources[interest.key]:
-            del sources[interest.key]
-            connection.session.unsubscribe(interest.key, now=self._gateway.agenda.now)
+        del sources[subscription.key][subscription]
+        if not sources[subscription.key]:
+            del sources[subscription.key]
+            connection.session.unsubscribe(subscription.key, now=self._hub.agenda.now)
         if not sources:
             del self._by_source[connection]
             if connection.owner is not None:
-                self._gateway.clients.release(connection)
+                self._on_unused(connection)
 
 
 def _first_refusal(calls: dict[Call, Backend]) -> ProtocolError | None:

@@ -12,11 +12,13 @@ from ..machine.agenda import Timer
 
 
 class Watchdog:
+    """Probes one connection after something went unanswered, and reconnects if the probe does too."""
+
     def __init__(self, session: ClientSession, calls: Collection[Hashable]) -> None:
-        """`calls` is a live view of those that clients are waiting for."""
+        """`calls` is a live view of the calls that clients are waiting for."""
         self._session = session
         self._calls = calls
-        self._timer = Timer(session.agenda, self._look)
+        self._timer = Timer(session.agenda, self._check)
         self._probe: Call | None = None
         self._ahead: set[Hashable] = set()
         """The calls that were sent before the probe."""
@@ -27,22 +29,22 @@ class Watchdog:
         if session.outbound.ready and not session.link.exchanges and not self._timer.running:
             self._timer.start(session.limits.backend_wait)
 
-    def rest(self) -> None:
+    def reset(self) -> None:
         self._timer.stop()
         self._probe = None
         self._ahead.clear()
 
-    def _look(self) -> None:
-        session, now, patience = self._session, self._session.agenda.now, self._session.limits.call_timeout
+    def _check(self) -> None:
+        session, now, timeout = self._session, self._session.agenda.now, self._session.limits.call_timeout
         if not session.outbound.ready:
             return
         if self._probe is None:
-            # Some servers ignore pings, so it is asked for something that it has given before.
+            # Some servers ignore pings, so the probe asks for a list that this one has given before.
             method = next((kind.method for kind, live in session.catalog.lists.items() if live.items), None)
             if method is not None:
                 self._probe = session.request(method, now=now, timeout=session.limits.max_task_ttl)
-                self._probe.tag, self._ahead = self.rest, set(self._calls)
-                self._timer.start(patience)
+                self._probe.tag, self._ahead = self.reset, set(self._calls)
+                self._timer.start(timeout)
         elif self._ahead.isdisjoint(self._calls) and not session.questions.open:
             session.cancel(self._probe, now=now)
-            session.lifecycle.renew(f"it did not answer within the limit call_timeout, {patience:g} s")
+            session.lifecycle.renew(f"it did not answer within the limit call_timeout, {timeout:g} s")

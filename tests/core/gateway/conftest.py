@@ -1,6 +1,14 @@
 import pytest
 
+from tests.machines import tables
+
 from .world import ERAS, World
+
+
+@pytest.fixture(autouse=True)
+def _transitions_are_enforced():
+    with tables.enforced():
+        yield
 
 
 @pytest.fixture
@@ -12,12 +20,12 @@ def world():
 
 
 @pytest.fixture(params=ERAS, ids=["old-client", "new-client"])
-def front(request):
+def client_era(request):
     return request.param
 
 
 @pytest.fixture(params=ERAS, ids=["old-backend", "new-backend"])
-def back(request):
+def backend_era(request):
     return request.param
 
 

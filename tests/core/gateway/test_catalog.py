@@ -12,8 +12,8 @@ from .world import NEW, OLD, World, said, text
 TWELVE = [f"t{n}" for n in range(12)]
 
 
-def test_a_burst_is_one_notice_to_each_client(world, back, http):
-    server = world.server("a", back, http=http)
+def test_a_burst_is_one_notice_to_each_client(world, backend_era, http):
+    server = world.server("a", backend_era, http=http)
     hosts = [world.host(era, http=http).watch() for era in (OLD, NEW)]
     for name in TWELVE:
         server.tool(name)
@@ -24,10 +24,10 @@ def test_a_burst_is_one_notice_to_each_client(world, back, http):
     ] * 2
 
 
-def test_an_arrival_and_a_departure_are_one_notice_each(world, front, back):
+def test_an_arrival_and_a_departure_are_one_notice_each(world, client_era, backend_era):
     a = world.server("a")
-    host = world.host(front).watch()
-    b = world.server("b", back, tools=TWELVE)
+    host = world.host(client_era).watch()
+    b = world.server("b", backend_era, tools=TWELVE)
     b.resource("x://1"), b.resource("x://t/{id}")
     world.configure(a.spec(), b.spec())
     world.advance(2)
@@ -38,58 +38,62 @@ def test_an_arrival_and_a_departure_are_one_notice_each(world, front, back):
 
 
 @pytest.mark.parametrize(("tools", "notices"), [(["echo"], 0), (TWELVE, 1), ([], 1)])
-def test_a_redeploy_is_one_notice_or_none_when_nothing_differs(world, front, back, http, tools, notices):
-    server = world.server("a", back, http=http, tools=["echo"])
-    host = world.host(front).watch()
+def test_a_redeploy_is_one_notice_or_none_when_nothing_differs(
+    world, client_era, backend_era, http, tools, notices
+):
+    server = world.server("a", backend_era, http=http, tools=["echo"])
+    host = world.host(client_era).watch()
     server.deploy(*tools)
     world.advance(20)
     assert (host.notices(), host.names()) == (notices, sorted(f"a__{name}" for name in tools))
 
 
-def test_optional_fields_that_a_strict_host_would_refuse_are_dropped(world, front):
+def test_optional_fields_that_a_strict_host_would_refuse_are_dropped(world, client_era):
     server = world.server("a", OLD, tools=[])
     schema = {"type": "object", "properties": {"title": {"default": None}}}
     odd = {"description": None, "outputSchema": None, "_meta": [], "icons": [None]}
     hints = {"title": None, "readOnlyHint": True}
     item = {"name": "t", "inputSchema": schema | {"required": None}, "annotations": hints, "own": None, **odd}
     server.hub.put(Entry("tools", item, checked=False), now=world.now)
-    (tool,) = world.host(front).get("read_list", "tools")["tools"]
+    (tool,) = world.host(client_era).get("read_list", "tools")["tools"]
     tool.pop("execution", None)
     kept = {"inputSchema": schema, "annotations": {"readOnlyHint": True}, "own": None, "icons": []}
     assert tool == {"name": "a__t", **kept}
 
 
-def test_notices_that_change_nothing_are_not_passed_on(world, front):
+def test_notices_that_change_nothing_are_not_passed_on(world, client_era):
     server = world.server("a", OLD)
-    host = world.host(front).watch()
+    host = world.host(client_era).watch()
     for _ in range(200):
         server.write({"method": "notifications/tools/list_changed"})
     world.advance(2)
     assert (host.notices(), len(server.received("tools/list"))) == (0, 2)
 
 
-def test_a_new_description_is_served(world, front, back):
-    server = world.server("a", back, tools=["echo"])
-    host = world.host(front).watch()
+def test_a_new_description_is_served(world, client_era, backend_era):
+    server = world.server("a", backend_era, tools=["echo"])
+    host = world.host(client_era).watch()
     server.tool("echo", description="Newer", novel={"x": 1})
     world.advance(1)
     (tool,) = host.get("read_list", "tools")["tools"]
     assert (host.notices(), tool["description"], tool["novel"]) == (1, "Newer", {"x": 1})
 
 
-def test_a_tool_that_a_call_has_made_is_announced_first_and_can_be_called_at_once(world, front, back, http):
-    server = world.server("a", back, http=http)
-    host = world.host(front).watch()
+def test_a_tool_that_a_call_has_made_is_announced_first_and_can_be_called_at_once(
+    world, client_era, backend_era, http
+):
+    server = world.server("a", backend_era, http=http)
+    host = world.host(client_era).watch()
     call = host.do("request", "tools/call", {"name": "a__hold"})
     server.tool("fresh")
     server.do("respond", server.held[0], text("made"))
     assert said(call.outcome) == "made"
-    assert host.notices() == 1 or (http and back == NEW)  # There the backend's own notice comes later.
+    assert host.notices() == 1 or (http and backend_era == NEW)  # There the backend's own notice comes later.
     assert said(host.do("request", "tools/call", {"name": "a__fresh"}).outcome) == "a fresh"
 
 
-def test_every_page_of_a_backend_is_served_as_one(world, back):
-    world.server("a", back, tools=TWELVE).hub.page_size = 5
+def test_every_page_of_a_backend_is_served_as_one(world, backend_era):
+    world.server("a", backend_era, tools=TWELVE).hub.page_size = 5
     listed = world.host().get("request", "tools/list")
     assert (len(listed["tools"]), "nextCursor" in listed) == (12, False)
 
@@ -123,11 +127,11 @@ def test_names_are_safe_distinct_and_lead_to_their_tools(world, length):
     assert host.names() == names
 
 
-def test_of_two_backends_with_one_uri_the_later_name_is_marked(world, front):
+def test_of_two_backends_with_one_uri_the_later_name_is_marked(world, client_era):
     b, a = world.server("b"), world.server("a")
     for server in (a, b):
         server.resource("x://1"), server.resource("t://{id}")
-    host = world.host(front)
+    host = world.host(client_era)
     assert host.names("resources") == ["mcp.b+x://1", "x://1"]
     assert host.names("resourceTemplates") == ["mcp.b+t://{id}", "t://{id}"]
     for uri, name in [("x://1", "a"), ("mcp.b+x://1", "b"), ("t://7", "a"), ("mcp.b+t://7", "b")]:
@@ -150,23 +154,23 @@ def test_a_link_in_a_result_leads_to_the_backend_that_gave_it(world):
     assert (len(a.received("resources/read")), len(b.received("resources/read"))) == (0, 1)
 
 
-def test_a_missing_resource_has_the_code_of_the_clients_era(world, front, back):
-    world.server("a", back).resource("x://1")
+def test_a_missing_resource_has_the_code_of_the_clients_era(world, client_era, backend_era):
+    world.server("a", backend_era).resource("x://1")
     with pytest.raises(RemoteError) as caught:
-        world.host(front).read("x://2")
-    assert caught.value.code == {OLD: -32002, NEW: -32602}[front]
+        world.host(client_era).read("x://2")
+    assert caught.value.code == {OLD: -32002, NEW: -32602}[client_era]
 
 
 @pytest.mark.parametrize(
     "patterns", [{"deny": ("*secret*",)}, {"allow": ("echo", "a__open", "x://open", "x://dir")}]
 )
-def test_patterns_bind_every_use_as_well_as_the_lists(world, front, patterns):
+def test_patterns_bind_every_use_as_well_as_the_lists(world, client_era, patterns):
     server = world.server("a", OLD, tools=["echo", "secret"])
     for name in ("open", "secret"):
         server.put("prompts", name=name), server.resource(f"x://{name}")
     server.resource("t://secret/{id}"), server.resource("x://dir")
     world.start(server.spec(**patterns))
-    host = world.host(front)
+    host = world.host(client_era)
     lists = [host.names(kind) for kind in ("tools", "prompts", "resources", "resourceTemplates")]
     assert lists == [["a__echo"], ["a__open"], ["x://dir", "x://open"], []]
     argument = {"name": "id", "value": ""}
@@ -237,9 +241,9 @@ def test_the_catalog_depends_on_what_is_offered_and_not_on_its_history(history):
     assert [offer(old, offers) for offers in history][-1] == offer(fresh, history[-1])
 
 
-def test_an_edit_leaves_unchanged_backends_and_their_calls_alone(world, front, back):
-    a, b, c = (world.server(name, back) for name in "abc")
-    host = world.host(front).watch()
+def test_an_edit_leaves_unchanged_backends_and_their_calls_alone(world, client_era, backend_era):
+    a, b, c = (world.server(name, backend_era) for name in "abc")
+    host = world.host(client_era).watch()
     calls = [host.start(f"{name}__hold") for name in "abc"]
     world.configure(a.spec(deny=("echo",)), b.spec(address="b --changed"))
     a.do("respond", a.held[0], text("kept"))
@@ -261,10 +265,10 @@ def test_a_refused_edit_changes_nothing(world, bad):
     assert host.call("a__echo") == "a echo"
 
 
-def test_the_facade_finds_and_calls_new_tools_with_no_notice(world, front, back):
-    server = world.server("a", back)
+def test_the_facade_finds_and_calls_new_tools_with_no_notice(world, client_era, backend_era):
+    server = world.server("a", backend_era)
     world.start(server.spec(deny=("hold",)), facade=True)
-    host = world.host(front, word="yes").watch()
+    host = world.host(client_era, word="yes").watch()
     server.tool("forecast", description="Tells the weather"), server.tool("weather")
     assert host.call("call_tool", arguments={}).startswith("Invalid arguments")
     for name, expected in [

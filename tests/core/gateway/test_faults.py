@@ -14,11 +14,11 @@ from .world import NEW, OLD, question, said, text
 SECRET = 'sk-12345"67890abcdef'
 
 
-def test_a_dead_backend_hides_no_other_and_its_recovery_is_announced(world, front, back, http):
+def test_a_dead_backend_hides_no_other_and_its_recovery_is_announced(world, client_era, backend_era, http):
     world.server("a", tools=["echo"])
-    dead = world.server("b", back, http=http, tools=["echo"])
+    dead = world.server("b", backend_era, http=http, tools=["echo"])
     dead.kill()
-    host = world.host(front)
+    host = world.host(client_era)
     assert len(host.do("request", "tools/list").outcome["tools"]) == 1
     with pytest.raises(RemoteError, match=r"The backend b failed.*refused"):
         host.watch().call("b__echo")
@@ -33,11 +33,11 @@ def test_a_dead_backend_hides_no_other_and_its_recovery_is_announced(world, fron
 
 
 @pytest.mark.parametrize(("starts_after", "waited", "names"), [(2, 2, 2), (20, 5, 1)])
-def test_the_first_list_waits_up_to_five_seconds(world, front, starts_after, waited, names):
+def test_the_first_list_waits_up_to_five_seconds(world, client_era, starts_after, waited, names):
     world.server("a", tools=["echo"])
     slow = world.server("b", OLD, tools=["echo"])
     slow.hang()
-    host = world.host(front)
+    host = world.host(client_era)
     host.do("watch")
     listing = host.do("request", "tools/list")
     assert said(host.do("request", "tools/call", {"name": "a__echo"}).outcome) == "a echo"
@@ -58,9 +58,9 @@ def test_a_call_to_a_backend_that_never_starts_says_so(world):
         world.host().get("request", "tools/call", {"name": "a__echo"})
 
 
-def test_killing_a_backend_fails_its_own_calls_at_once_and_no_others(world, front, back, http):
-    a, b = world.server("a", back, http=http), world.server("b", back, http=http)
-    host = world.host(front, tasks=False).watch()
+def test_killing_a_backend_fails_its_own_calls_at_once_and_no_others(world, client_era, backend_era, http):
+    a, b = world.server("a", backend_era, http=http), world.server("b", backend_era, http=http)
+    host = world.host(client_era, tasks=False).watch()
     doomed, spared = ([host.start(f"{name}__hold") for _ in range(5)] for name in "ab")
     a.kill()
     world.advance(0)
@@ -82,17 +82,17 @@ def test_a_read_from_a_backend_that_is_down_fails_at_once(world):
     assert "The backend a failed" in str(host.do("request", "resources/read", {"uri": "x://1"}).outcome)
 
 
-def test_a_call_waits_for_a_quick_restart(world, front, back):
-    server = world.server("a", back)
-    host = world.host(front).watch()
+def test_a_call_waits_for_a_quick_restart(world, client_era, backend_era):
+    server = world.server("a", backend_era)
+    host = world.host(client_era).watch()
     server.deploy("echo", "hold", "ask", "task")
     assert host.call("a__echo") == "a echo"
 
 
-def test_a_hanging_backend_has_a_bounded_queue_and_takes_no_slots_from_others(world, front):
+def test_a_hanging_backend_has_a_bounded_queue_and_takes_no_slots_from_others(world, client_era):
     hung, _ = world.server("a"), world.server("b")
     world.start(limits={"backend_calls": 8, "running_calls": 4})
-    host = world.host(front).watch()
+    host = world.host(client_era).watch()
     hung.hang()
     calls = [host.start("a__echo") for _ in range(8)]
     with pytest.raises(RemoteError, match="backend_calls"):
@@ -103,20 +103,20 @@ def test_a_hanging_backend_has_a_bounded_queue_and_takes_no_slots_from_others(wo
 
 
 @pytest.mark.parametrize("isolated", [False, True])
-def test_a_backend_that_hangs_is_restarted_once_its_calls_have_been_given_up(world, back, isolated):
-    server = world.server("a", back)
+def test_a_backend_that_hangs_is_restarted_once_its_calls_have_been_given_up(world, backend_era, isolated):
+    server = world.server("a", backend_era)
     world.start(server.spec(isolated=isolated))
     host = world.host()
     host.call("a__echo")
     world.advance(1)
     started = len(server.network.connections)
     server.hang()
-    impatient, patient = host.start("a__echo"), host.start("a__echo")
-    host.do("cancel", impatient)
+    first, second = host.start("a__echo"), host.start("a__echo")
+    host.do("cancel", first)
     world.advance(600)
-    assert (patient.outcome, len(server.network.connections)) == (None, started)
+    assert (second.outcome, len(server.network.connections)) == (None, started)
     later = host.start("a__echo")
-    host.do("cancel", patient)
+    host.do("cancel", second)
     world.advance(5)
     assert "call_timeout" in str(later.outcome)
     server.hang(False)
@@ -195,11 +195,11 @@ RESULTS = {
 }
 
 
-@pytest.mark.parametrize("front", ["2024-11-05", "2025-06-18", NEW])
-def test_no_malformed_result_or_question_spoils_more_than_its_call(world, front):
+@pytest.mark.parametrize("client_era", ["2024-11-05", "2025-06-18", NEW])
+def test_no_malformed_result_or_question_spoils_more_than_its_call(world, client_era):
     server = world.server("a", NEW)
     server.put("prompts", name="hold"), server.resource("x://1")
-    host = world.host(front)
+    host = world.host(client_era)
     server.take = lambda action: server.calls.append(getattr(action, "call", None))
     params = {"name": "a__hold", "uri": "x://1", "argument": {"name": "n", "value": ""}}
     params["ref"] = {"type": "ref/prompt", "name": "a__hold"}
@@ -226,11 +226,11 @@ def test_an_error_about_the_backends_hop_does_not_make_the_client_call_again(wor
     assert (call.outcome.code, len(server.calls)) == (-32603, 1)
 
 
-@pytest.mark.parametrize(("front", "http"), [(OLD, False), (NEW, False), (OLD, True)])
-def test_a_client_that_stops_reading_is_cancelled_and_disconnected(world, front, http):
+@pytest.mark.parametrize(("client_era", "http"), [(OLD, False), (NEW, False), (OLD, True)])
+def test_a_client_that_stops_reading_is_cancelled_and_disconnected(world, client_era, http):
     server = world.server("a", OLD)
     world.start(limits={"connection_bytes": 300_000, "outbox_bytes": 10_000})
-    deaf, other = world.host(front, http=http), world.host(front, http=http)
+    deaf, other = world.host(client_era, http=http), world.host(client_era, http=http)
     for _ in range(12):
         deaf.start("a__hold")
     sessions = len(world.hub.sessions)

@@ -14,33 +14,33 @@ def instructed(world, name, era=OLD, *, text=None, hung=False):
     return server
 
 
-def test_each_backends_instructions_come_under_its_prefix_while_it_is_there(world, front, back):
-    gone = instructed(world, "b", back)
-    instructed(world, "a.1", back), world.server("silent")
+def test_each_backends_instructions_come_under_its_prefix_while_it_is_there(world, client_era, backend_era):
+    gone = instructed(world, "b", backend_era)
+    instructed(world, "a.1", backend_era), world.server("silent")
     first = "# The server a.1, whose tools and prompts have the prefix a_1__\n\nAsk a.1 first."
-    both = world.host(front).client.server.instructions
+    both = world.host(client_era).client.server.instructions
     assert both.startswith(first) and both.endswith("b__\n\nAsk b first.")
     gone.kill()
     world.advance(6)
-    assert world.host(front).client.server.instructions == first
+    assert world.host(client_era).client.server.instructions == first
 
 
 @pytest.mark.parametrize(("starts_after", "included"), [(1, True), (3, False)])
-def test_the_single_client_waits_two_seconds_at_most_for_them(world, front, starts_after, included):
+def test_the_single_client_waits_two_seconds_at_most_for_them(world, client_era, starts_after, included):
     slow = instructed(world, "a", hung=True)
     world.start(single=True)
-    host = world.host(front)
+    host = world.host(client_era)
     world.advance(starts_after)
     assert (host.client.server is None) == included
     slow.hang(False)
     assert host.names() == ["a__echo"]
-    assert (host.client.revision.name, bool(host.client.server.instructions)) == (front, included)
+    assert (host.client.revision.name, bool(host.client.server.instructions)) == (client_era, included)
 
 
-def test_a_gateways_own_instructions_replace_them_and_nothing_waits(world, front):
+def test_a_gateways_own_instructions_replace_them_and_nothing_waits(world, client_era):
     instructed(world, "a"), instructed(world, "b", hung=True)
     world.start(single=True, instructions="Mine.")
-    assert world.host(front).client.server.instructions == "Mine."
+    assert world.host(client_era).client.server.instructions == "Mine."
 
 
 def test_nothing_overtakes_the_greeting_and_an_early_question_is_put_after_it(world):

@@ -69,8 +69,8 @@ def test_an_answer_that_does_not_fit_its_form_reaches_the_backend_as_an_error(wo
     assert "does not fit the form" in replies(server)["q"]["error"]["message"]
 
 
-def test_a_malformed_question_is_refused_and_its_call_goes_on(world, server, front):
-    host = world.host(front)
+def test_a_malformed_question_is_refused_and_its_call_goes_on(world, server, client_era):
+    host = world.host(client_era)
     call = host.start("a__hold")
     server.write({"id": "q", "method": "elicitation/create", "params": {"message": 7}})
     server.do("respond", server.held[0], text("done"))
@@ -96,8 +96,8 @@ def test_a_stateless_client_is_not_asked_during_a_method_that_has_no_rounds(worl
     assert "during completion/complete" in replies(server)["q"]["error"]["message"]
 
 
-def test_a_task_whose_question_is_never_answered_fails_and_frees_its_backend(world, back):
-    server = world.server("a", back)
+def test_a_task_whose_question_is_never_answered_fails_and_frees_its_backend(world, backend_era):
+    server = world.server("a", backend_era)
     world.start(limits={"answer_timeout": 30})
     call = world.host(NEW).start("a__task", kind="elicitation")
     world.advance(40)

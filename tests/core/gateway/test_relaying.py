@@ -22,13 +22,13 @@ TRACE = {"traceparent": "00-0af7651916cd43dd8448eb211c80319c-00f067aa0ba902b7-01
 
 
 @pytest.fixture
-def server(world, back, http):
-    return world.server("a", back, http=http)
+def server(world, backend_era, http):
+    return world.server("a", backend_era, http=http)
 
 
 @pytest.fixture
-def host(world, server, front, http):
-    return world.host(front, http=http, word="mine", tasks=False)
+def host(world, server, client_era, http):
+    return world.host(client_era, http=http, word="mine", tasks=False)
 
 
 def test_progress_logs_trace_context_and_unknown_fields_pass_through(world, server, host):
@@ -67,8 +67,8 @@ def test_a_cancellation_reaches_its_own_call_at_once(world, server, host):
     assert [held.arguments["n"] for held in server.held] == [0, 2]
 
 
-def test_a_client_that_goes_takes_its_calls_with_it(world, server, front):
-    host = world.host(front, tasks=False)
+def test_a_client_that_goes_takes_its_calls_with_it(world, server, client_era):
+    host = world.host(client_era, tasks=False)
     host.start("a__hold")
     host.network.drop()
     world.advance(0)
@@ -77,8 +77,8 @@ def test_a_client_that_goes_takes_its_calls_with_it(world, server, front):
 
 @pytest.mark.parametrize("kind", ["elicitation", "sampling"])
 @pytest.mark.parametrize("tool", ["ask", "task"])
-def test_a_question_gets_the_clients_answer(world, server, front, http, kind, tool):
-    host = world.host(front, http=http, word="mine", tasks=tool == "task")
+def test_a_question_gets_the_clients_answer(world, server, client_era, http, kind, tool):
+    host = world.host(client_era, http=http, word="mine", tasks=tool == "task")
     call = host.start(f"a__{tool}", kind=kind)
     state, given = json.loads(said(world.wait(call)))
     # The gateway names the backend's own task, and never the one that the client saw.
@@ -88,10 +88,10 @@ def test_a_question_gets_the_clients_answer(world, server, front, http, kind, to
 
 
 @pytest.mark.parametrize("url", ["http://localhost:9000/sse", "ws://localhost:9000/mcp"])
-def test_the_other_transports_relay_too(world, front, url):
+def test_the_other_transports_relay_too(world, client_era, url):
     server = world.server("a", OLD, http=True)
     world.start(server.spec(url=url))
-    host = world.host(front, word="mine")
+    host = world.host(client_era, word="mine")
     assert "mine" in host.call("a__ask", kind="elicitation")
     call = host.start("a__hold")
     server.do("log", server.held[0], "error", "hers")
@@ -113,18 +113,18 @@ def test_several_questions_and_rounds_are_all_answered(world, server, host):
     assert said(world.wait(call)) == "done"
 
 
-def test_a_client_that_cannot_be_asked_fails_its_call_and_does_not_hang(world, server, front):
-    call = world.host(front, capabilities={}, tasks=False).start("a__ask", kind="elicitation")
+def test_a_client_that_cannot_be_asked_fails_its_call_and_does_not_hang(world, server, client_era):
+    call = world.host(client_era, capabilities={}, tasks=False).start("a__ask", kind="elicitation")
     assert "elicitation" in str(call.outcome)
 
 
 @pytest.mark.parametrize("mode", ["single", "isolated"])
-def test_roots_reach_a_backend_that_has_just_one_client(world, server, front, mode):
+def test_roots_reach_a_backend_that_has_just_one_client(world, server, client_era, mode):
     world.start(server.spec(isolated=mode == "isolated"), single=mode == "single")
-    assert "file:///mine" in world.host(front, word="mine").call("a__ask", kind="roots")
+    assert "file:///mine" in world.host(client_era, word="mine").call("a__ask", kind="roots")
 
 
-def test_a_backend_hears_when_the_single_clients_roots_change(world):
+def test_a_backend_is_told_when_the_single_clients_roots_change(world):
     server = world.server("a", OLD)
     world.start(single=True)
     server.write({"id": "early", "method": "roots/list"})
@@ -136,8 +136,8 @@ def test_a_backend_hears_when_the_single_clients_roots_change(world):
     assert len(server.received("notifications/roots/list_changed")) == 2
 
 
-def test_a_cancellation_withdraws_the_question(world, back):
-    world.server("a", back)
+def test_a_cancellation_withdraws_the_question(world, backend_era):
+    world.server("a", backend_era)
     host = world.host(OLD, tasks=False)
     host.do("cancel", host.start("a__ask", kind="elicitation"))
     assert (len(host.seen(Asked)), len(host.seen(Withdrawn))) == (1, 1)
@@ -155,8 +155,8 @@ def test_a_link_is_opened_and_its_completion_told(world):
     assert (host.seen(ElicitationCompleted), other.seen(Asked)) == ([ElicitationCompleted("e1")], [])
 
 
-def test_a_task_reports_progress_and_ends_with_its_result(world, server, front, http):
-    host = world.host(front, http=http)
+def test_a_task_reports_progress_and_ends_with_its_result(world, server, client_era, http):
+    host = world.host(client_era, http=http)
     call = host.start("a__task")
     server.do("progress", server.held[0], 1, total=4)
     world.advance(5)
@@ -165,17 +165,17 @@ def test_a_task_reports_progress_and_ends_with_its_result(world, server, front, 
     assert said(world.wait(call)) == "done"
 
 
-def test_cancelling_a_task_cancels_the_backends(world, server, front, http):
-    host = world.host(front, http=http)
+def test_cancelling_a_task_cancels_the_backends(world, server, client_era, http):
+    host = world.host(client_era, http=http)
     call = host.start("a__task")
     world.advance(1)
     host.do("cancel", call)
     assert (len(server.received("tasks/cancel")), server.held) == (1, [])
 
 
-def test_a_task_that_waits_for_an_answer_fails_with_its_backend(world, back, front):
-    server = world.server("a", back)
-    host = world.host(front)
+def test_a_task_that_waits_for_an_answer_fails_with_its_backend(world, backend_era, client_era):
+    server = world.server("a", backend_era)
+    host = world.host(client_era)
     call = host.start("a__task", kind="elicitation")
     world.advance(3)
     assert host.seen(Asked)
@@ -203,9 +203,9 @@ def test_prompts_and_completions_go_by_the_backends_own_names(world, server, hos
         assert host.get("request", "completion/complete", params)["completion"]["values"] == ["a", key]
 
 
-def test_subscribers_are_counted(world, server, front, http):
+def test_subscribers_are_counted(world, server, client_era, http):
     server.resource("x://1")
-    first, second, bystander = (world.host(front, http=http) for _ in range(3))
+    first, second, bystander = (world.host(client_era, http=http) for _ in range(3))
     first.get("subscribe", "x://1"), second.get("subscribe", "x://1")
     server.update("x://1")
     first.do("unsubscribe", "x://1")
@@ -219,9 +219,9 @@ def test_subscribers_are_counted(world, server, front, http):
 
 
 @pytest.mark.parametrize("gap", ["restart", "outage", "edit", "edit with a failed start"])
-def test_a_subscription_outlives_its_backends_connection(world, server, front, gap):
+def test_a_subscription_outlives_its_backends_connection(world, server, client_era, gap):
     server.resource("x://1")
-    host = world.host(front)
+    host = world.host(client_era)
     host.get("subscribe", "x://1")
     if gap in ("outage", "edit with a failed start"):
         server.kill()

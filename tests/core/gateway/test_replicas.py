@@ -86,13 +86,13 @@ def test_a_replica_that_is_still_starting_announces_nothing(fleet):
     caller = Caller(fleet, OLD, a)
     tools = caller.ask(a, "tools/list").result
     b = fleet.start(slow=True)
-    heard = [caller.ask(b, "ping"), caller.listen(b), listing := caller.ask(b, "tools/list")]
+    received = [caller.ask(b, "ping"), caller.listen(b), listing := caller.ask(b, "tools/list")]
     newcomer = Caller(fleet, OLD, b)
     b.backend.hang(False)
     fleet.advance(10)
-    heard += [each.ask(replica, "ping") for each in (caller, newcomer) for replica in (a, b)]
+    received += [each.ask(replica, "ping") for each in (caller, newcomer) for replica in (a, b)]
     assert listing.result == tools
-    assert [notice for response in heard for notice in response.notices] == []
+    assert [notice for response in received for notice in response.notices] == []
 
 
 def test_what_a_new_replica_really_changes_is_announced_once_it_has_started(fleet):
@@ -106,23 +106,23 @@ def test_what_a_new_replica_really_changes_is_announced_once_it_has_started(flee
 
 
 @pytest.mark.parametrize("streaming", [False, True])
-def test_a_change_that_every_replica_hears_of_is_one_notice(fleet, streaming):
+def test_a_change_that_every_replica_sees_is_one_notice(fleet, streaming):
     a, b = fleet.start(), fleet.start()
     caller = Caller(fleet, OLD, b)
-    heard = [caller.listen(a) if streaming else caller.ask(a, "ping")]
+    received = [caller.listen(a) if streaming else caller.ask(a, "ping")]
     for replica in (a, b):
         replica.backend.tool("new")
     fleet.advance(2)
-    heard += [caller.ask(replica, "ping") for replica in (a, b, a)]
-    assert [notice for response in heard for notice in response.notices] == ["tools/list_changed"]
+    received += [caller.ask(replica, "ping") for replica in (a, b, a)]
+    assert [notice for response in received for notice in response.notices] == ["tools/list_changed"]
 
 
 @pytest.mark.parametrize("slow", [False, True])
-def test_subscriptions_follow_their_session_to_the_backend_of_another_replica(fleet, back, slow):
-    a = fleet.start(back)
+def test_subscriptions_follow_their_session_to_the_backend_of_another_replica(fleet, backend_era, slow):
+    a = fleet.start(backend_era)
     caller = Caller(fleet, OLD, a)
     assert caller.ask(a, "resources/subscribe", uri=URI).result == {}
-    b = fleet.start(back, slow)
+    b = fleet.start(backend_era, slow)
     stream = caller.listen(b)
     b.backend.hang(False)
     fleet.advance(2)
@@ -140,8 +140,8 @@ def answered(caller, replica, asked, **params):
     return caller.ask(replica, "tools/call", **params, requestState=state, inputResponses=responses)
 
 
-def test_a_round_finishes_on_another_replica_and_for_its_own_principal_alone(fleet, back):
-    a, b = fleet.start(back), fleet.start(back)
+def test_a_round_finishes_on_another_replica_and_for_its_own_principal_alone(fleet, backend_era):
+    a, b = fleet.start(backend_era), fleet.start(backend_era)
     caller, thief = (Caller(fleet, NEW, a, Principal(name, "issuer", "app")) for name in ("ann", "bob"))
     call = {"name": "a__ask", "arguments": {"kind": "elicitation"}}
     asked = caller.ask(a, "tools/call", **call)
@@ -151,8 +151,8 @@ def test_a_round_finishes_on_another_replica_and_for_its_own_principal_alone(fle
     assert b.backend.calls == []
 
 
-def test_a_round_behind_the_facade_finishes_on_another_replica(fleet, back):
-    a, b = fleet.start(back, facade=True), fleet.start(back, facade=True)
+def test_a_round_behind_the_facade_finishes_on_another_replica(fleet, backend_era):
+    a, b = fleet.start(backend_era, facade=True), fleet.start(backend_era, facade=True)
     caller = Caller(fleet, NEW, a)
     call = {"name": "call_tool", "arguments": {"name": "a__ask", "arguments": {"kind": "elicitation"}}}
     done = answered(caller, b, caller.ask(a, "tools/call", **call), **call)
@@ -160,9 +160,9 @@ def test_a_round_behind_the_facade_finishes_on_another_replica(fleet, back):
 
 
 @pytest.fixture
-def handed_over(fleet, back):
+def handed_over(fleet, backend_era):
     """A second round that has come to `b`, and that the backend of `a` is working on."""
-    a, b = fleet.start(back), fleet.start(back)
+    a, b = fleet.start(backend_era), fleet.start(backend_era)
     caller = Caller(fleet, NEW, a)
     asked = caller.ask(a, "tools/call", name="a__hold")
     a.backend.do("respond", a.backend.held.pop(), InputRequired({"q": question("elicitation")}))
@@ -198,8 +198,8 @@ def test_a_round_fails_when_the_replica_that_asked_dies(fleet, handed_over):
     assert "start the call again" in response.error["message"]
 
 
-def test_a_round_that_was_handed_over_brings_back_its_notices_and_its_error(fleet, back):
-    a, b = fleet.start(back), fleet.start(back)
+def test_a_round_that_was_handed_over_brings_back_its_notices_and_its_error(fleet, backend_era):
+    a, b = fleet.start(backend_era), fleet.start(backend_era)
     caller = Caller(fleet, NEW, a)
     asked = caller.ask(a, "tools/call", name="a__hold")
     a.backend.do("respond", a.backend.held.pop(), InputRequired({"q": question("elicitation")}))

@@ -10,9 +10,9 @@ ANN, BOB = Principal("ann"), Principal("bob")
 STRAY = {"method": "notifications/message", "params": {"level": "error", "data": "whose?"}}
 
 
-def test_a_question_that_could_be_for_either_client_is_refused(world, front):
+def test_a_question_that_could_be_for_either_client_is_refused(world, client_era):
     world.server("a", OLD)
-    one, two = world.host(front, word="one"), world.host(front, word="two")
+    one, two = world.host(client_era, word="one"), world.host(client_era, word="two")
     one.start("a__hold")
     assert '"isolated": true' in two.call("a__ask", kind="elicitation")
     assert one.seen(Asked) == two.seen(Asked) == []
@@ -27,9 +27,9 @@ def test_hosts_that_share_a_principal_are_not_taken_for_one(world):
     assert one.seen(Asked) == []
 
 
-def test_a_question_after_a_cancellation_is_not_given_to_the_client_that_is_left(world, front):
+def test_a_question_after_a_cancellation_is_not_given_to_the_client_that_is_left(world, client_era):
     server = world.server("a", OLD)
-    one, two = world.host(front), world.host(front)
+    one, two = world.host(client_era), world.host(client_era)
     two.start("a__hold")
     one.do("cancel", one.start("a__hold"))
     server.write({"id": "q", **question("elicitation")})
@@ -37,9 +37,9 @@ def test_a_question_after_a_cancellation_is_not_given_to_the_client_that_is_left
     assert "cannot tell" in server.received()[-1]["error"]["message"]
 
 
-def test_a_question_of_a_task_that_has_gone_is_for_nobody(world, front):
+def test_a_question_of_a_task_that_has_gone_is_for_nobody(world, client_era):
     server = world.server("a", OLD)
-    host = world.host(front)
+    host = world.host(client_era)
     host.start("a__hold")
     asked = question("elicitation")
     asked["params"]["_meta"] = {"io.modelcontextprotocol/related-task": {"taskId": "gone"}}
@@ -48,10 +48,10 @@ def test_a_question_of_a_task_that_has_gone_is_for_nobody(world, front):
 
 
 @pytest.mark.parametrize("way", ["stateless", "http", "task", "isolated"])
-def test_each_client_is_asked_its_own_question_where_the_wire_tells(world, front, way):
+def test_each_client_is_asked_its_own_question_where_the_wire_tells(world, client_era, way):
     server = world.server("a", NEW if way == "stateless" else OLD, http=way == "http")
     world.start(server.spec(isolated=way == "isolated"))
-    hosts = {word: world.host(front, word=word) for word in ("one", "two")}
+    hosts = {word: world.host(client_era, word=word) for word in ("one", "two")}
     calls = {
         word: host.start("a__task" if way == "task" else "a__hold", who=word) for word, host in hosts.items()
     }
@@ -66,10 +66,10 @@ def test_each_client_is_asked_its_own_question_where_the_wire_tells(world, front
         assert said(world.wait(calls[word])) == word
 
 
-def test_the_single_client_is_asked_during_any_number_of_calls(world, front):
+def test_the_single_client_is_asked_during_any_number_of_calls(world, client_era):
     world.server("a", OLD)
     world.start(single=True)
-    host = world.host(front)
+    host = world.host(client_era)
     calls = [host.start("a__ask", kind="elicitation") for _ in range(3)]
     assert len(host.seen(Asked)) == 3
     for asked in host.seen(Asked):
@@ -87,9 +87,9 @@ def test_a_question_is_refused_when_the_call_that_carried_it_ends(world):
     assert [message["id"] for message in server.received() if "error" in message] == ["q"]
 
 
-def test_a_shared_connection_of_the_handshake_era_declares_no_roots(world, front):
+def test_a_shared_connection_of_the_handshake_era_declares_no_roots(world, client_era):
     server = world.server("a", NEW)
-    host = world.host(front, word="mine")
+    host = world.host(client_era, word="mine")
     assert "file:///mine" in host.call("a__ask", kind="roots")
     server.era = OLD
     server.deploy("ask")
@@ -101,19 +101,19 @@ def test_a_shared_connection_of_the_handshake_era_declares_no_roots(world, front
     assert host.seen(Asked) == []
 
 
-@pytest.mark.parametrize("callers", [0, 2])
-def test_a_log_of_no_known_call_goes_to_the_operator(world, front, back, callers):
-    server = world.server("a", back)
-    hosts = [world.host(front), world.host(front)]
-    for host in hosts[:callers]:
+@pytest.mark.parametrize("open_calls", [0, 2])
+def test_a_log_of_no_known_call_goes_to_the_operator(world, client_era, backend_era, open_calls):
+    server = world.server("a", backend_era)
+    hosts = [world.host(client_era), world.host(client_era)]
+    for host in hosts[:open_calls]:
         host.start("a__hold")
     server.write(STRAY)
     assert (hosts[0].seen(Logged), hosts[1].seen(Logged), world.reports()[-1]) == ([], [], "whose?")
 
 
-def test_a_log_that_trails_one_clients_result_does_not_reach_another(world, front, back, http):
-    server = world.server("a", back)
-    ann, bob = (world.host(front, http=http, principal=who) for who in (ANN, BOB))
+def test_a_log_that_trails_one_clients_result_does_not_reach_another(world, client_era, backend_era, http):
+    server = world.server("a", backend_era)
+    ann, bob = (world.host(client_era, http=http, principal=who) for who in (ANN, BOB))
     bob.start("a__hold")
     ann.call("a__echo")
     for _ in range(2):
@@ -152,9 +152,9 @@ def test_the_completion_of_a_link_goes_only_to_who_was_sent_there(world):
     assert [len(host.seen(ElicitationCompleted)) for host in hosts] == [0, 1]
 
 
-def test_a_task_is_known_only_to_its_owner(world, front, back):
-    server = world.server("a", back)
-    ann, bob, ann_again = (world.host(front, http=True, principal=who) for who in (ANN, BOB, ANN))
+def test_a_task_is_known_only_to_its_owner(world, client_era, backend_era):
+    server = world.server("a", backend_era)
+    ann, bob, ann_again = (world.host(client_era, http=True, principal=who) for who in (ANN, BOB, ANN))
     call = ann.start("a__task")
     world.advance(1)
     for task_id in (call.task_id, server.held[0].task.record.id):
@@ -166,16 +166,16 @@ def test_a_task_is_known_only_to_its_owner(world, front, back):
     assert said(ann_again.get("resume_task", call.task_id)) == "hers"
 
 
-def test_no_read_is_served_from_another_clients(world, back):
-    world.server("a", back).resource("x://1")
+def test_no_read_is_served_from_another_clients(world, backend_era):
+    world.server("a", backend_era).resource("x://1")
     assert [world.host().read("x://1")["contents"][0]["text"] for _ in range(2)] == ["a 1", "a 2"]
 
 
-def test_a_list_that_differs_on_a_clients_own_connection_is_seen_by_it_alone(world, front, http):
+def test_a_list_that_differs_on_a_clients_own_connection_is_seen_by_it_alone(world, client_era, http):
     server = world.server("a", OLD, tools=["echo", "cafe"])
     server.resource("x://1")
     world.start(server.spec(isolated=True))
-    ann, bob = (world.host(front, http=http, principal=who).watch() for who in (ANN, BOB))
+    ann, bob = (world.host(client_era, http=http, principal=who).watch() for who in (ANN, BOB))
     bob.call("a__echo"), ann.call("a__echo")
     world.advance(1)
     assert ann.notices() == 0
@@ -185,7 +185,7 @@ def test_a_list_that_differs_on_a_clients_own_connection_is_seen_by_it_alone(wor
     server.network.down.tamper = None
     assert (ann.notices(), ann.names()) == (1, ["a__echo", "a__hers"])
     assert (bob.notices(), bob.names()) == (0, ["a__cafe", "a__echo"])
-    if front == NEW:
+    if client_era == NEW:
         assert ann.get("request", "tools/list")["cacheScope"] == ann.read("x://1")["cacheScope"] == "private"
     world.configure(server.spec(isolated=True, address="a --changed"))
     world.advance(1)

@@ -10,15 +10,15 @@ ONE, TWO = "x://1", "x://2"
 
 
 @pytest.fixture
-def server(world, back):
-    server = world.server("a", back)
+def server(world, backend_era):
+    server = world.server("a", backend_era)
     server.resource(ONE), server.resource(TWO)
     return server
 
 
-def test_a_subscription_past_the_limit_does_not_reach_the_backend(world, server, front):
+def test_a_subscription_past_the_limit_does_not_reach_the_backend(world, server, client_era):
     world.start(limits={"subscriptions": 1})
-    host = world.host(front)
+    host = world.host(client_era)
     host.get("subscribe", ONE)
     with pytest.raises(RemoteError, match="the limit subscriptions is 1"):
         host.get("subscribe", TWO)
@@ -34,21 +34,21 @@ def test_unsubscribing_leaves_a_clients_other_subscriptions_alone(world, server)
     assert server.watched == [TWO]
 
 
-def test_a_subscription_that_is_given_up_before_the_backend_agrees_is_not_kept(world, server, front):
-    host = world.host(front)
+def test_a_subscription_that_is_given_up_before_the_backend_agrees_is_not_kept(world, server, client_era):
+    host = world.host(client_era)
     server.hang()
-    params = {"uri": ONE} if front == OLD else {"notifications": {"resourceSubscriptions": [ONE]}}
+    params = {"uri": ONE} if client_era == OLD else {"notifications": {"resourceSubscriptions": [ONE]}}
     host.do(
         "cancel",
-        host.do("request", "resources/subscribe" if front == OLD else "subscriptions/listen", params),
+        host.do("request", "resources/subscribe" if client_era == OLD else "subscriptions/listen", params),
     )
     server.hang(False)
     world.advance(3)
     assert server.watched == []
 
 
-def test_an_update_below_a_subscribed_resource_is_passed_on(world, server, front):
-    host = world.host(front)
+def test_an_update_below_a_subscribed_resource_is_passed_on(world, server, client_era):
+    host = world.host(client_era)
     host.get("subscribe", ONE)
     server.update(f"{ONE}/part")
     assert host.seen(ResourceUpdated) == [ResourceUpdated(f"{ONE}/part")]

@@ -326,7 +326,7 @@ class World(Party):
             gateway,
             gateway.catalog,
             gateway.clients,
-            gateway.interests,
+            gateway.subscriptions,
             self.hub.gate,
             *connections,
         ):
@@ -334,7 +334,7 @@ class World(Party):
                 name: value for name, value in vars(part).items() if isinstance(value, dict | list | set)
             }
             assert not any(tables.values()), tables
-        assert not any(each.callers.relays or each.callers._counts for each in connections)
+        assert not any(each.attribution.relays or each.attribution._counts for each in connections)
 
     def _machines(self):
         hubs = [party.hub for party in (self, *self.servers.values()) if party.hub is not None]
