@@ -41,7 +41,7 @@ STARTING, LOADING, UP, RESTARTING, RECONFIGURED, DOWN = State
 
 STATES: dict[State, dict[str, State]] = {
     STARTING: {"connect": LOADING, "give up": DOWN},
-    LOADING: {"lists arrive": UP, "reconfigure": STARTING, "give up": DOWN},
+    LOADING: {"first fetch ends": UP, "reconfigure": STARTING, "give up": DOWN},
     UP: {"lose the server": RESTARTING, "reconfigure": RECONFIGURED},
     RESTARTING: {"connect": UP, "reconfigure": RECONFIGURED, "give up": DOWN},
     RECONFIGURED: {"connect": UP, "give up": DOWN},
@@ -222,7 +222,7 @@ class Backend:
     def _loaded(self, connection: Connection) -> None:
         if connection is self.shared and not connection.session.closed:
             if self.state is LOADING:
-                self._move("lists arrive")
+                self._move("first fetch ends")
             self.lists_changed()
 
     def _go_down(self) -> None:

@@ -4,6 +4,7 @@ import contextlib
 from unittest import mock
 
 from mcp_core.client.lifecycle import STATES, Lifecycle
+from mcp_core.gateway import backend, relay
 from mcp_core.protocol.tasks import TRANSITIONS
 from mcp_core.server.call import PHASES, ServerCall
 from mcp_core.server.task_record import Record
@@ -12,6 +13,8 @@ TABLES = {
     "client/lifecycle.py": (Lifecycle, "state", STATES),
     "server/call.py": (ServerCall, "phase", PHASES),
     "protocol/tasks.py": (Record, "status", TRANSITIONS),
+    "gateway/relay.py": (relay.Relay, "state", relay.STATES),
+    "gateway/backend.py": (backend.Backend, "state", backend.STATES),
 }
 """By the file of each table: the class that follows it, the field that holds the state, and the table."""
 

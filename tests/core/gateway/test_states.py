@@ -101,10 +101,13 @@ def test_a_relay_follows_its_call_to_the_end(world, monkeypatch, story):
 
 
 class BackendStory:
-    """A gateway with one backend on a pipe. Each method is one step."""
+    """A gateway with one backend. Each method is one step."""
 
     def __init__(self, world, monkeypatch):
         self.world, self.monkeypatch, self.server = world, monkeypatch, world.server("a", OLD)
+
+    def on_http(self):
+        self.server = self.world.server("a", OLD, http=True)
 
     def start(self):
         self.world.start(limits={"backoff_ceiling": 1, "failed_starts": 100})
@@ -134,11 +137,11 @@ class BackendStory:
 
 
 CONNECT, FAIL = ("starting", "connect"), ("starting", "give up")
-START = [CONNECT, ("loading", "lists arrive")]
+START = [CONNECT, ("loading", "first fetch ends")]
 LOSE = [*START, ("up", "lose the server")]
 BACKEND_STORIES = {
     "never_list start": ([CONNECT], "up"),
-    "never_list start kill": ([CONNECT, ("loading", "give up")], "down"),
+    "on_http never_list start revive": ([CONNECT, ("loading", "give up"), ("down", "connect")], "up"),
     "never_list start move": ([CONNECT, ("loading", "reconfigure"), CONNECT], "up"),
     "kill start revive": ([FAIL, ("down", "connect")], "up"),
     "kill start move": ([FAIL, ("down", "reconfigure")], "starting"),
