@@ -21,7 +21,10 @@ FOREIGN_ORIGIN = "https://doctor.invalid"
 
 
 def check_origin(visit: Visit, url: Url, *, protected: bool) -> Script[None]:
-    """The visit's binding names a foreign origin, and is otherwise like the one that got in."""
+    """A server must refuse a foreign `Origin` (2026-07-28, basic/transports/streamable-http).
+
+    The visit's binding sends one, and is otherwise like the one that was served.
+    """
     error = yield from visit.connect()
     if error is None:
         rule = "open-origin" if is_loopback(url.host) and not protected else "any-origin"
@@ -37,14 +40,18 @@ def check_origin(visit: Visit, url: Url, *, protected: bool) -> Script[None]:
 def check_legacy_stream(
     visit: Visit, transport: Transport, url: Url, headers: dict[str, str]
 ) -> Script[None]:
-    """For a URL that takes no POST. The stream of the older transport may be stuck on its way."""
+    """For a URL that refuses POST: see whether a proxy is buffering the stream of an HTTP+SSE server."""
     answer = yield from probe(visit, transport, HttpRequest("GET", url, {**headers, "accept": SSE}))
     if isinstance(answer, CallTimeout):
         visit.violate("buffered-stream", "the event stream did not begin", describe("GET", answer))
 
 
 def check_challenge(visit: Visit, transport: Transport, url: Url, *, let_in: bool) -> Script[bool]:
-    """Says whether the server is protected. None of the user's headers or tokens is sent."""
+    """Send a request with none of the user's headers or tokens, and return whether the server is protected.
+
+    Its challenge must lead to an authorization server (2026-07-28,
+    basic/authorization/authorization-server-discovery).
+    """
     headers = {"user-agent": "mcp-sansio", "content-type": JSON, "accept": f"{JSON}, {SSE}"}
     request = HttpRequest("POST", as_http(url), headers, harmless(visit, "doctor-3").data)
     answer = yield from probe(visit, transport, request)
@@ -64,13 +71,14 @@ def check_challenge(visit: Visit, transport: Transport, url: Url, *, let_in: boo
         provider = yield from _discover(visit, transport, url, challenge or Challenge(), fetched)
         provider.endpoint("token_endpoint")
     except AuthError as error:
-        # Our own guard stopped there, and on an intranet all may be well.
+        # Our client refused to follow a link to a private address, which on an intranet is no fault.
         if "private address" in str(error):
             visit.report.unknown("oauth", f"not followed: {str(error).partition(';')[0]}")
             return True
         rule = "no-oauth" if isinstance(error, NotOAuth) else "bad-oauth"
         visit.violate(rule, str(error), "; ".join([wire, *fetched]))
         return True
+    # Clients refuse to log in without it (2026-07-28, basic/authorization/security-considerations).
     methods = provider.lists("code_challenge_methods_supported")
     if "authorization_endpoint" in provider.metadata and "S256" not in methods:
         evidence = f"{fetched[-1]}, with code_challenge_methods_supported {quote(methods)}"

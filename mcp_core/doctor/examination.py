@@ -24,10 +24,11 @@ _LONGEST_CALL = 10
 
 
 class Examination:
-    """While it is `pending`, make a binding for the server, and drive its `visit` until `Closed`.
+    """The examination of one server.
 
-    `timeout` is the longest silence to bear. The newest revision of each era is examined in full, and the
-    others only as far as the handshake. `wait` and `call` belong to the first session.
+    While it is `pending`, make a binding for the server, and drive its `visit` until `Closed`. `timeout` is
+    the longest wait for an answer. The newest revision of each era is examined in full, and the others only
+    as far as the handshake. `wait` and `call` apply to the first session.
     """
 
     def __init__(

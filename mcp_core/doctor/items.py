@@ -62,7 +62,7 @@ def _shape(name: str) -> Schema:
 
 
 def result_problem(result: Object) -> str | None:
-    """For the result of a tool."""
+    """What is wrong with a tool's result, if anything."""
     return _shape("result").problem(result)
 
 
@@ -73,7 +73,7 @@ def audit(kind: Kind, item: Object, limits: Limits) -> Iterator[Violation]:
         yield Violation("malformed-item", f"{name} in the {kind.name}: {problem}", quote(item))
     if kind is not TOOLS:
         return
-    if not TOOL_NAME.fullmatch(key):
+    if not TOOL_NAME.fullmatch(key):  # (SEP-986)
         yield Violation("bad-name", f"the tool {name} has a name that hosts may refuse", quote(item))
     for field in ("inputSchema", "outputSchema"):
         try:

@@ -18,6 +18,7 @@ _NAMED = 20
 
 
 def check_lists(visit: Visit) -> Script[Lists]:
+    """Read each list twice. Its order should not vary (2026-07-28, server/tools)."""
     report, session = visit.report, visit.session
     declared = [kind for kind in KINDS.values() if session.capabilities.get(kind.topic) is not None]
     first = yield from _read(visit, declared)
@@ -39,7 +40,7 @@ def check_lists(visit: Visit) -> Script[Lists]:
 
 
 def watch(visit: Visit, lists: Lists, meanwhile: Script[None], seconds: float) -> Script[None]:
-    """Count the notices during `meanwhile` and for some seconds, and hold them against the lists."""
+    """Count the notices during `meanwhile` and for `seconds` more, and compare them with what changed."""
     session = visit.session
     lists = yield from _read(visit, lists)
     visit.changes.clear()
@@ -51,15 +52,15 @@ def watch(visit: Visit, lists: Lists, meanwhile: Script[None], seconds: float) -
     if visit.lost:
         return
     # The session has refetched after each notice. What a further fetch finds was not announced.
-    heard = {**session.notices}
+    counted = {**session.notices}
     yield from _read(visit, [kind for kind in lists if session.catalog.lists[kind].due])
     announced = len(visit.changes)
     after = yield from _read(visit, lists, again=True)
-    unheard = {KINDS[change.kind].topic for change in visit.changes[announced:]}
-    yield _GRACE, lambda: all(session.notices[topic] > heard[topic] for topic in unheard)
+    unannounced = {KINDS[change.kind].topic for change in visit.changes[announced:]}
+    yield _GRACE, lambda: all(session.notices[topic] > counted[topic] for topic in unannounced)
     _audit(visit, after)
     notes = [
-        _judge(visit, topic, silent=topic in unheard and session.notices[topic] == heard[topic])
+        _judge(visit, topic, silent=topic in unannounced and session.notices[topic] == counted[topic])
         for topic in TOPICS
         if any(kind.topic == topic for kind in after)
     ]
@@ -91,7 +92,7 @@ def _judge(visit: Visit, topic: str, *, silent: bool) -> str:
 
 
 def check_undeclared(visit: Visit) -> Script[None]:
-    """No rule makes a server answer these, so silence is not held against it."""
+    """Ask for the lists that are not declared. A server need not answer, so silence is no finding."""
     session = visit.session
     kinds = [k for k in KINDS.values() if k is not TEMPLATES and session.capabilities.get(k.topic) is None]
     calls = [session.request(kind.method, now=visit.now, max_duration=_GRACE) for kind in kinds]

@@ -23,14 +23,14 @@ def check_capabilities(visit: Visit, lists: Lists) -> Script[None]:
     declared = session.capabilities
     calls: dict[str, Call] = {}
     if not stateless:
-        calls["ping"] = visit.request("ping")
+        calls["ping"] = visit.request("ping")  # It must be answered (2025-11-25, basic/utilities/ping).
         if declared.get("logging") is not None:
             calls["logging"] = visit.request("logging/setLevel", {"level": "info"})
         if session.revision.tasks == "core" and member(declared, "tasks", "list") is not None:
             calls["tasks.list"] = visit.request("tasks/list")
     if declared.get("completions") is not None and (params := _something_to_complete(lists)):
         calls["completions"] = visit.request("completion/complete", params)
-    # In the stateless era a subscription is a listen, so it would only repeat what is known of those.
+    # A stateless subscription is a listen. If listens already fail, trying one would repeat that finding.
     can_listen = not stateless or not visit.report.has("unanswered", "refused-listen", "buffered-stream")
     if member(declared, "resources", "subscribe") and lists.get(RESOURCES) and can_listen:
         calls["resources.subscribe"] = session.subscribe(lists[RESOURCES][0]["uri"], now=visit.now)
@@ -51,16 +51,17 @@ def check_capabilities(visit: Visit, lists: Lists) -> Script[None]:
 
 
 def check_listen(visit: Visit) -> None:
+    """A listen should be granted each list that declares `listChanged` (2026-07-28, server/tools)."""
     session = visit.session
     wanted = [topic for topic in TOPICS if member(session.capabilities, topic, "listChanged")]
-    deaf = [topic for topic in wanted if not session.subscriptions.covers(topic)]
-    if session.revision.stateless and deaf and session.listen_answer:
-        detail = f"listChanged is declared for {', '.join(deaf)}, and a listen does not get it"
+    missing = [topic for topic in wanted if not session.subscriptions.covers(topic)]
+    if session.revision.stateless and missing and session.listen_answer:
+        detail = f"listChanged is declared for {', '.join(missing)}, and a listen does not get it"
         visit.violate("refused-listen", detail, session.listen_answer)
 
 
 def check_ids(visit: Visit) -> Script[None]:
-    """The session's own ids count from 1, which shows nothing of how a server treats the others."""
+    """Send a string and zero as ids, since the session's own count from 1 (2026-07-28, basic/index)."""
     session, binding = visit.session, visit.binding
     ids: tuple[Id, ...] = ("doctor-1", 0)
     strays, transfers = session.strays, []
@@ -116,7 +117,7 @@ def call_tool(visit: Visit, name: str, arguments: Object) -> Script[None]:
 
 
 def harmless(visit: Visit, id: Id) -> Send:
-    """A request that changes nothing, to be sent past the session."""
+    """A request that changes nothing, to be sent on the binding without the session's knowledge."""
     meta = visit.session.requests.meta
     method, params = ("server/discover", {"_meta": meta}) if meta else ("ping", {})
     message = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}

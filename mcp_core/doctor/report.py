@@ -15,12 +15,16 @@ _LONGEST = 600
 
 @define
 class _Finding:
+    """The cases in which one rule was broken: the first few in full, and the hashes of all."""
+
     cases: list[Violation] = field(factory=list)
     seen: set[int] = field(factory=set)
     revisions: dict[str, None] = field(factory=dict)
 
 
 class Report:
+    """Collects the findings and the notes of all the sessions of one examination."""
+
     def __init__(self) -> None:
         self.secrets = Secrets()
         self.transport = "stdio"
@@ -32,7 +36,7 @@ class Report:
         self._notes: dict[str, tuple[str, str]] = {}
 
     def add(self, violation: Violation, revision: str | None) -> None:
-        """The same thing, seen again in another session, is one case."""
+        """Count a violation. One that is seen again, even in another session, is the same case."""
         finding = self._findings.setdefault(violation.rule, _Finding())
         if revision is not None:
             finding.revisions[revision] = None

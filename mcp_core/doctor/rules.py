@@ -13,6 +13,8 @@ NETWORK_CHECKS = CHECKS[-5:]
 
 
 class Rule(NamedTuple):
+    """One rule: its check, how bad it is to break it, what it says, and how to mend a server."""
+
     check: str
     severity: Literal["fault", "warning"]
     text: str

@@ -18,6 +18,8 @@ _HIDDEN = "[hidden]"
 
 
 class Secrets:
+    """The credentials that an examination has used, in every spelling in which they may be quoted."""
+
     def __init__(self) -> None:
         self._runs: set[str] = set()
         self._words: set[str] = set()

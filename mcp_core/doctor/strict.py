@@ -22,7 +22,7 @@ def quote(value: Any) -> str:
 
 
 class StrictSession(ClientSession):
-    """`on_input` is called when something has come that need not lead to an action."""
+    """Notes what the checks need. `on_input` is called after each input, even one that gives no action."""
 
     def __init__(self, info: Object, on_input: Callable[[], None], **settings: Any) -> None:
         super().__init__(info, **settings)
@@ -37,8 +37,9 @@ class StrictSession(ClientSession):
         self.stream_trouble = ""
         self.listen_answer = ""
         self.echoes: dict[Id | None, bool] = {}
-        """Ids that were sent past the session, and whether each has come back."""
+        """The ids of requests that were sent directly on the binding, and whether each was answered."""
         self.strays = 0
+        """How many responses had an id that no request had."""
         self._burst = dict.fromkeys(TOPICS, (float("-inf"), 0))
         self._on_input = on_input
         self._message: Any = None

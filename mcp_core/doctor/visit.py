@@ -39,7 +39,10 @@ _INFO = {"name": "mcp-sansio doctor", "version": VERSION}
 
 
 class Visit(Machine):
-    """Its driver performs `Open`, `Wake` and `Authorize`, shows `Reported`, and ends at `Closed`."""
+    """One session of an examination.
+
+    Its driver performs `Open`, `Wake` and `Authorize`, shows `Reported`, and stops at `Closed`.
+    """
 
     def __init__(
         self, report: Report, binding: ClientBinding, revisions: Iterable[str], limits: Limits, seed: bytes
@@ -60,7 +63,7 @@ class Visit(Machine):
         self.session = StrictSession(
             _INFO, self.poke, seed=seed, revisions=revisions, restart=False, limits=limits, link=binding
         )
-        self.agenda.intercept = self._sift
+        self.agenda.intercept = self._intercept
 
     def start(self, script: Script[None], *, now: float) -> None:
         self.agenda.now, self._script = now, script
@@ -84,7 +87,7 @@ class Visit(Machine):
         return self.agenda.now
 
     def poke(self) -> None:
-        """The wait may be over. A script goes on from a timer, so never in the middle of an input."""
+        """Check whether the script's wait is over. A timer does it, so no script runs inside an input."""
         if self._script is not None:
             self._timer.start(0)
 
@@ -94,7 +97,7 @@ class Visit(Machine):
     def record(self, violation: Violation) -> None:
         server = self.session.server
         if violation.rule == "unanswered" and self.binding.exchanges:
-            return  # Over HTTP the check of streams says more.
+            return  # Over HTTP, `check_streams` reports this with a better diagnosis.
         violation.evidence = violation.evidence or "no answer"
         self.report.add(violation, server.revision.name if server else None)
 
@@ -127,7 +130,7 @@ class Visit(Machine):
         if self._script is not None and not self._timer.running:
             self._timer.start_at(self._until)
 
-    def _sift(self, action: Action) -> Action | None:
+    def _intercept(self, action: Action) -> Action | None:
         match action:
             case Authorize():
                 self.on_credentials()

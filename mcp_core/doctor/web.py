@@ -21,7 +21,7 @@ _NO_SUCH_REVISION = "1999-01-01"
 def probe(
     visit: Visit, via: HttpClient | Transport, request: HttpRequest
 ) -> Script[HttpResponse | CallError]:
-    """One exchange: through the binding with its token, or else bare. Of a stream, only the head is read."""
+    """Make one HTTP request: with the token if `via` is the binding. Of a stream, only the head is read."""
     endings: list[HttpResponse | CallError] = []
 
     def ended(ending: Ending) -> None:
@@ -47,7 +47,11 @@ def describe(what: str, answer: HttpResponse | CallError) -> str:
 
 
 def check_streams(visit: Visit, client: HttpClient) -> None:
-    session, report, patience = visit.session, visit.report, f"{visit.limits.probe_timeout:g} s"
+    """Check that notices can arrive, by a listen or by the GET stream.
+
+    A server with no GET stream answers 405 (2025-11-25, basic/transports).
+    """
+    session, report, waited = visit.session, visit.report, f"{visit.limits.probe_timeout:g} s"
     wanted = [topic for topic in TOPICS if member(session.capabilities, topic, "listChanged")]
     if client.legacy is not None:
         report.passed("streams", "the event stream named its endpoint")
@@ -57,7 +61,7 @@ def check_streams(visit: Visit, client: HttpClient) -> None:
             report.passed("streams", "a listen stayed open")
             report.passed("buffering", "the listen's first event came while it was open")
         elif wanted and not session.listen_answer:
-            evidence = f"POST subscriptions/listen -> no event within {patience}"
+            evidence = f"POST subscriptions/listen -> no event within {waited}"
             visit.violate("buffered-stream", "the listen's acknowledgement did not arrive", evidence)
     elif client.listening:
         report.passed("streams", "the GET stream stayed open")
@@ -65,7 +69,7 @@ def check_streams(visit: Visit, client: HttpClient) -> None:
             report.passed("buffering", "an event came on the open GET stream")
         report.unknown("buffering", "the stream's head came, but no event; change something during --wait")
     elif session.stream_trouble == NOT_OPENED:
-        visit.violate("buffered-stream", "the GET stream did not begin", f"GET -> no head within {patience}")
+        visit.violate("buffered-stream", "the GET stream did not begin", f"GET -> no head within {waited}")
     elif session.stream_trouble.startswith("HTTP 405"):
         if wanted:
             detail = f"listChanged is declared for {', '.join(wanted)}, and there is no GET stream"
@@ -78,7 +82,10 @@ def check_streams(visit: Visit, client: HttpClient) -> None:
 
 
 def check_sessions(visit: Visit, client: HttpClient) -> Script[None]:
-    """It ends the session, so nothing can follow it."""
+    """Check the version header and the rules for session ids (2025-11-25, basic/transports).
+
+    This ends the session, so it must be the last check.
+    """
     report, session_id = visit.report, client.session_id
     if client.legacy is not None:
         report.unknown("sessions", "in this transport a session is its stream")

@@ -8,11 +8,13 @@ from .common import Params
 
 @define(repr=False)
 class TaskMetadata(Model):
-    """The wish for a task, which is to be kept for `ttl` milliseconds."""
+    """Asks for a task that is kept for `ttl` milliseconds (2025-11-25, basic/utilities/tasks)."""
 
     ttl: int | None = None
 
 
 @define(repr=False)
 class TaskAugmentedRequestParams(Params):
+    """The parameters of a request that can ask, with `task`, to be run as a task."""
+
     task: TaskMetadata | None = field(default=None, kw_only=True)

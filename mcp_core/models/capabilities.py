@@ -14,18 +14,22 @@ class ListCapability(Model):
 
 @define(repr=False)
 class ResourcesCapability(ListCapability):
+    """Resources: whether changes to their list are announced, and whether one can be watched."""
+
     subscribe: bool | None = None
 
 
 @define(repr=False)
 class SamplingCapability(Model):
+    """Sampling, and the optional parts of it that a client takes."""
+
     context: JSONObject | None = None
     tools: JSONObject | None = None
 
 
 @define(repr=False)
 class ElicitationCapability(Model):
-    """The modes that a client takes. One that names neither takes forms."""
+    """The modes that a client takes. Naming neither means forms (2026-07-28, client/elicitation)."""
 
     form: JSONObject | None = None
     url: JSONObject | None = None
@@ -42,6 +46,8 @@ class TasksCapability(Model):
 
 @define(repr=False)
 class ClientCapabilities(Model):
+    """The features that a client declares."""
+
     roots: ListCapability | None = None
     sampling: SamplingCapability | None = None
     elicitation: ElicitationCapability | None = None
@@ -52,6 +58,8 @@ class ClientCapabilities(Model):
 
 @define(repr=False)
 class ServerCapabilities(Model):
+    """The features that a server declares."""
+
     tools: ListCapability | None = None
     prompts: ListCapability | None = None
     resources: ResourcesCapability | None = None

@@ -10,6 +10,8 @@ from .common import Params, Result
 
 @define(repr=False)
 class PromptReference(Model):
+    """Names the prompt whose argument is being completed."""
+
     type: ClassVar[Literal["ref/prompt"]] = "ref/prompt"
     name: str
     title: str | None = None
@@ -17,6 +19,8 @@ class PromptReference(Model):
 
 @define(repr=False)
 class ResourceTemplateReference(Model):
+    """Names the resource template whose variable is being completed."""
+
     type: ClassVar[Literal["ref/resource"]] = "ref/resource"
     uri: str
 
@@ -38,6 +42,8 @@ class CompletionContext(Model):
 
 @define(repr=False)
 class CompleteRequestParams(Params):
+    """The parameters of `completion/complete`."""
+
     ref: PromptReference | ResourceTemplateReference
     argument: CompletionArgument
     context: CompletionContext | None = None
@@ -45,6 +51,8 @@ class CompleteRequestParams(Params):
 
 @define(repr=False)
 class Completion(Model):
+    """The suggested values, and whether there are more than these."""
+
     values: list[str] = Factory(list)
     total: int | None = None
     has_more: bool | None = None
@@ -52,4 +60,6 @@ class Completion(Model):
 
 @define(repr=False)
 class CompleteResult(Result):
+    """The result of `completion/complete`."""
+
     completion: Completion

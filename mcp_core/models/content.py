@@ -11,6 +11,8 @@ from .display import Annotations, Icon
 
 @define(repr=False)
 class TextContent(Model):
+    """A block of text."""
+
     type: ClassVar[Literal["text"]] = "text"
     text: str
     annotations: Annotations | None = None
@@ -63,6 +65,8 @@ class ResourceLink(Resource):
 
 @define(repr=False)
 class TextResourceContents(Model):
+    """What was read from a resource, as text."""
+
     uri: str
     text: str
     mime_type: str | None = None
@@ -71,6 +75,8 @@ class TextResourceContents(Model):
 
 @define(repr=False)
 class BlobResourceContents(Model):
+    """What was read from a resource, as bytes. Base64 is only their form on the wire."""
+
     uri: str
     blob: bytes
     mime_type: str | None = None

@@ -19,7 +19,9 @@ class Annotations(Model):
 
 @define(repr=False)
 class Icon(Model):
-    """A host must not load an icon by any scheme but these two, so a list with another stays in `extra`."""
+    """An icon. Only `https:` and `data:` URIs are allowed (2026-07-28, basic/index), so a list of icons with
+    any other scheme is kept in `extra`.
+    """
 
     src: str
     mime_type: str | None = None

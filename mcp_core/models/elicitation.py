@@ -20,7 +20,7 @@ class ElicitRequestParams(TaskAugmentedRequestParams):
     elicitation_id: str | None = None
 
     def _after_read(self) -> None:
-        # An absent mode means a form, so a mode that we do not know must not read as absent.
+        # No mode means a form (2026-07-28, client/elicitation), so an unknown one must not read as absent.
         if self.mode is None and "mode" in self.extra:
             raise ModelError("expected 'form' or 'url'", ("mode",))
         if self.mode == "url" and self.url is None:
@@ -42,4 +42,6 @@ class ElicitResult(Result):
 
 @define(repr=False)
 class ElicitationCompleteNotificationParams(Params):
+    """Says that the user has finished with the page of a URL elicitation."""
+
     elicitation_id: str

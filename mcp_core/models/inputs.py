@@ -36,7 +36,7 @@ def typed(cls: type[Model] | None, value: Model | JSONObject | None, key: str) -
     if cls is None:
         return value
     try:
-        # Absent parameters count as empty ones, which only some methods can do with.
+        # Absent parameters are read as empty ones, which fails for a method that requires some.
         model = cls.from_wire({} if value is None else value)
     except ModelError as error:
         raise ModelError(error.problem, (key, *error.path[1:])) from None
@@ -49,7 +49,9 @@ InputResponse: TypeAlias = CreateMessageResult | ElicitResult | ListRootsResult 
 
 @define(repr=False)
 class InputRequiredResult(Result):
-    """Ask again, with answers under the same keys and with `request_state` unchanged."""
+    """A round of questions. Send the request again with answers under the same keys and `request_state`
+    unchanged (2026-07-28, basic/patterns/mrtr).
+    """
 
     input_requests: dict[str, InputRequest] | None = None
     request_state: str | None = None
@@ -58,12 +60,16 @@ class InputRequiredResult(Result):
 
 @define(repr=False)
 class InputResponseRequestParams(Params):
+    """The parameters of a request that can carry the answers to a round."""
+
     input_responses: dict[str, InputResponse] | None = field(default=None, kw_only=True)
     request_state: str | None = field(default=None, kw_only=True)
 
 
 @define(repr=False)
 class CallToolRequestParams(InputResponseRequestParams):
+    """The parameters of `tools/call`."""
+
     name: str
     arguments: JSONObject | None = None
     task: TaskMetadata | None = field(default=None, kw_only=True)
@@ -71,10 +77,14 @@ class CallToolRequestParams(InputResponseRequestParams):
 
 @define(repr=False)
 class GetPromptRequestParams(InputResponseRequestParams):
+    """The parameters of `prompts/get`."""
+
     name: str
     arguments: dict[str, str] | None = None
 
 
 @define(repr=False)
 class ReadResourceRequestParams(InputResponseRequestParams):
+    """The parameters of `resources/read`."""
+
     uri: str

@@ -18,6 +18,8 @@ PLAIN: dict[Any, tuple[type, ...]] = {
 
 
 class Member(NamedTuple):
+    """One field of a model, and how it appears in JSON."""
+
     name: str
     key: str
     #: The field's annotation, without ``None``.

@@ -22,6 +22,8 @@ class Implementation(Model):
 
 @define(repr=False)
 class InitializeRequestParams(Params):
+    """The parameters of `initialize`, with which a client opens the handshake."""
+
     protocol_version: str
     client_info: Implementation
     capabilities: ClientCapabilities = Factory(ClientCapabilities)
@@ -29,6 +31,8 @@ class InitializeRequestParams(Params):
 
 @define(repr=False)
 class InitializeResult(Result):
+    """The server's half of the handshake, with the revision that it chose."""
+
     protocol_version: str
     server_info: Implementation
     capabilities: ServerCapabilities = Factory(ServerCapabilities)
@@ -37,6 +41,8 @@ class InitializeResult(Result):
 
 @define(repr=False)
 class DiscoverResult(CacheableResult):
+    """The result of `server/discover`: a stateless server's revisions and capabilities."""
+
     supported_versions: list[str]
     capabilities: ServerCapabilities = Factory(ServerCapabilities)
     instructions: str | None = None

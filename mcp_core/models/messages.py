@@ -53,7 +53,7 @@ REQUESTS: dict[str, tuple[type[Model], type[Model]]] = {
     "tasks/cancel": (TaskRequestParams, Result),
     "tasks/get": (TaskRequestParams, Task),
     "tasks/list": (PaginatedRequestParams, ListTasksResult),
-    # This one answers with the result of the request that made the task: read it under that method.
+    # `tasks/result` gives the result of the request that made the task, so read it under that method.
     "tasks/result": (TaskRequestParams, Result),
     "tasks/update": (UpdateTaskRequestParams, Result),
     "tools/call": (CallToolRequestParams, CallToolResult),
@@ -79,7 +79,7 @@ NOTIFICATIONS: dict[str, type[Model]] = {
 
 @define(repr=False)
 class JSONRPCRequest(Model):
-    """`params` is a model for the methods that we know, and plain JSON for others."""
+    """A request. `params` is a model for the methods that we know, and plain JSON for others."""
 
     jsonrpc: ClassVar[Literal["2.0"]] = "2.0"
     id: RequestId
@@ -93,7 +93,7 @@ class JSONRPCRequest(Model):
 
 @define(repr=False)
 class JSONRPCNotification(Model):
-    """`params` is a model for the methods that we know, and plain JSON for others."""
+    """A notification. `params` is a model for the methods that we know, and plain JSON for others."""
 
     jsonrpc: ClassVar[Literal["2.0"]] = "2.0"
     method: str
@@ -105,6 +105,8 @@ class JSONRPCNotification(Model):
 
 @define(repr=False)
 class JSONRPCResultResponse(Model):
+    """The response to a request that succeeded."""
+
     jsonrpc: ClassVar[Literal["2.0"]] = "2.0"
     id: RequestId
     result: Model | JSONObject
@@ -144,7 +146,7 @@ def _result_class(method: str, result: JSONObject) -> type[Model] | None:
 
 @define(repr=False)
 class JSONRPCErrorResponse(Model):
-    """It has no `id` if the request's could not be read."""
+    """The response to a request that failed. It has no `id` if the request's could not be read."""
 
     jsonrpc: ClassVar[Literal["2.0"]] = "2.0"
     error: Error

@@ -11,6 +11,8 @@ from .paging import PaginatedResult
 
 @define(repr=False)
 class PromptArgument(Model):
+    """One argument that a prompt takes."""
+
     name: str
     title: str | None = None
     description: str | None = None
@@ -19,6 +21,8 @@ class PromptArgument(Model):
 
 @define(repr=False)
 class Prompt(Model):
+    """A prompt, as it appears in the server's list."""
+
     name: str
     title: str | None = None
     description: str | None = None
@@ -29,17 +33,23 @@ class Prompt(Model):
 
 @define(repr=False)
 class ListPromptsResult(PaginatedResult):
+    """One page of `prompts/list`."""
+
     prompts: list[Prompt] = Factory(list)
 
 
 @define(repr=False)
 class PromptMessage(Model):
+    """One message of an expanded prompt: a role and a block."""
+
     role: Role
     content: ContentBlock
 
 
 @define(repr=False)
 class GetPromptResult(Result):
+    """The result of `prompts/get`: the prompt's messages, with its arguments filled in."""
+
     messages: list[PromptMessage] = Factory(list)
     description: str | None = None
 

@@ -13,6 +13,8 @@ LoggingLevel: TypeAlias = Literal[
 
 @define(repr=False)
 class ProgressNotificationParams(Params):
+    """How far the request that sent `progress_token` has come."""
+
     progress_token: str | int
     progress: float
     total: float | None = None
@@ -21,6 +23,8 @@ class ProgressNotificationParams(Params):
 
 @define(repr=False)
 class LoggingMessageNotificationParams(Params):
+    """One entry of a server's log."""
+
     level: LoggingLevel
     data: Any
     logger: str | None = None
@@ -28,10 +32,14 @@ class LoggingMessageNotificationParams(Params):
 
 @define(repr=False)
 class SetLevelRequestParams(Params):
+    """The parameters of `logging/setLevel`, which only the handshake era has."""
+
     level: LoggingLevel
 
 
 @define(repr=False)
 class CancelledNotificationParams(Params):
+    """Names a request whose sender no longer wants its result."""
+
     request_id: RequestId | None = None
     reason: str | None = None

@@ -25,16 +25,22 @@ class ResourceTemplate(Model):
 
 @define(repr=False)
 class ListResourcesResult(PaginatedResult):
+    """One page of `resources/list`."""
+
     resources: list[Resource] = Factory(list)
 
 
 @define(repr=False)
 class ListResourceTemplatesResult(PaginatedResult):
+    """One page of `resources/templates/list`."""
+
     resource_templates: list[ResourceTemplate] = Factory(list)
 
 
 @define(repr=False)
 class ReadResourceResult(CacheableResult):
+    """The result of `resources/read`, which may hold several contents."""
+
     contents: list[TextResourceContents | BlobResourceContents | UnknownContent] = Factory(list)
 
     @property

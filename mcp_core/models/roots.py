@@ -8,6 +8,8 @@ from .common import Result
 
 @define(repr=False)
 class Root(Model):
+    """One folder or file, named by its URI."""
+
     uri: str
     name: str | None = None
     meta: JSONObject | None = field(default=None, kw_only=True)
@@ -15,4 +17,6 @@ class Root(Model):
 
 @define(repr=False)
 class ListRootsResult(Result):
+    """The client's answer to `roots/list`."""
+
     roots: list[Root] = Factory(list)

@@ -78,11 +78,15 @@ class ModelPreferences(Model):
 
 @define(repr=False)
 class ToolChoice(Model):
+    """Whether the model may, must or must not call a tool."""
+
     mode: Literal["auto", "required", "none"] | None = None
 
 
 @define(repr=False)
 class CreateMessageRequestParams(TaskAugmentedRequestParams):
+    """The parameters of `sampling/createMessage`."""
+
     messages: list[SamplingMessage]
     max_tokens: int
     system_prompt: str | None = None

@@ -1,4 +1,4 @@
-"""Asking to hear of changes."""
+"""Subscribing to notifications of changes."""
 
 from attrs import Factory, define
 
@@ -8,7 +8,7 @@ from .common import Params
 
 @define(repr=False)
 class SubscriptionFilter(Model):
-    """The notifications that a listen asks for, or is granted. `task_ids` is of the tasks extension."""
+    """The notifications that a listen asks for, or is granted. `task_ids` comes from SEP-2663."""
 
     tools_list_changed: bool | None = None
     prompts_list_changed: bool | None = None

@@ -50,6 +50,8 @@ class CreateTaskResult(Result):
 
 @define(repr=False)
 class ListTasksResult(PaginatedResult):
+    """One page of `tasks/list`, in 2025-11-25."""
+
     tasks: list[Task] = Factory(list)
 
 
@@ -62,4 +64,6 @@ class TaskRequestParams(Params):
 
 @define(repr=False)
 class UpdateTaskRequestParams(TaskRequestParams):
+    """The parameters of `tasks/update`, which answers a task's questions (SEP-2663)."""
+
     input_responses: dict[str, InputResponse] = Factory(dict)

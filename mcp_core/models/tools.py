@@ -31,6 +31,8 @@ class ToolExecution(Model):
 
 @define(repr=False)
 class Tool(Model):
+    """A tool, as it appears in the server's list."""
+
     name: str
     input_schema: JSONObject = Factory(lambda: {"type": "object"})
     title: str | None = None
@@ -44,6 +46,8 @@ class Tool(Model):
 
 @define(repr=False)
 class ListToolsResult(PaginatedResult):
+    """One page of `tools/list`."""
+
     tools: list[Tool] = Factory(list)
 
 

@@ -8,6 +8,8 @@ _SPINS = 10_000
 
 
 class Timed(Protocol):
+    """Anything with deadlines that a `Clock` can run."""
+
     def deadline(self) -> float | None: ...
 
     def handle_timeout(self, *, now: float) -> None: ...

@@ -18,7 +18,7 @@ class SimulatedStore:
         self.delay = 0.0
         self.failure: str | None = None
         self.replicas: list[Cluster] = []
-        """Those that hear what is published."""
+        """The replicas that receive what is published."""
         self._clock = clock
         self._values: dict[str, tuple[bytes, float]] = {}
         self._asked: deque[tuple[float, Hub, StoreRequest]] = deque()

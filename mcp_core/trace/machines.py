@@ -47,6 +47,8 @@ def _settings(info: Object, options: Object) -> Object:
 
 
 class _Entropy(Entropy):
+    """Records each token and each jitter that is drawn, since a trace does not hold the seed."""
+
     def __init__(self, tap: Tap, source: Entropy) -> None:
         self._tap, self._source = tap, source
 
@@ -63,6 +65,8 @@ class _Entropy(Entropy):
 
 
 class _Sealer(Sealer):
+    """Records the outcome of sealing and opening `requestState`, since a trace does not hold the keys."""
+
     def __init__(self, tap: Tap, source: Sealer) -> None:
         self._tap, self._source = tap, source
 
@@ -79,6 +83,8 @@ class _Sealer(Sealer):
 
 @_recorded
 class RecordedClient(ClientSession):
+    """A client session whose inputs are recorded."""
+
     def __init__(self, tap: Tap, info: Object, options: Object) -> None:
         self.tap = tap
         self._port = TappedLink(tap, options.get("link"))
@@ -95,6 +101,8 @@ class RecordedClient(ClientSession):
 
 @_recorded
 class RecordedSession(ServerSession):
+    """A server session whose inputs are recorded with those of its hub."""
+
     def __init__(self, hub: "RecordedHub", link: Link | None = None, *, shared: bool = False) -> None:
         self.tap = hub.tap
         port, make = TappedLink(hub.tap, link), super().__init__
@@ -107,6 +115,8 @@ class RecordedSession(ServerSession):
 
 @_recorded
 class RecordedHub(Hub):
+    """A hub whose inputs, and the assignments of its settings, are recorded."""
+
     session_class = RecordedSession
     tap: Tap
 
@@ -123,7 +133,7 @@ class RecordedHub(Hub):
             self._learn_ids(args.get("value"))
         if name != "close":
             return self.tap.run(name, args, act)
-        # What closes with the hub lies outside it, like a binding, and is not there in a replay.
+        # The `on_close` callbacks belong to parts that a replay lacks, so they run outside the record.
         others, self.on_close[:] = self.on_close[:], []
         self.tap.run(name, args, act, last=True)
         self.on_close.extend(others)
@@ -139,7 +149,7 @@ class RecordedHub(Hub):
         assign()
 
     def _learn_ids(self, stored: Any) -> None:
-        """A store also holds the tasks of other processes, whose ids were not drawn here."""
+        """Mask the ids of stored tasks too. Another process may have made them, so they can be new to us."""
         for value in stored if isinstance(stored, list) else [stored]:
             try:
                 task_id = member(decode(value), "id") if type(value) is bytes else None

@@ -1,4 +1,4 @@
-"""Stable placeholders for what would let the reader of a trace act in somebody's name."""
+"""Replaces secrets in a trace, such as tokens and task ids, so that its reader cannot use them."""
 
 import hashlib
 import itertools
@@ -21,6 +21,8 @@ _UNMISTAKABLE = 16
 
 
 class Masks:
+    """Gives each secret a placeholder that stays the same throughout one trace."""
+
     def __init__(self) -> None:
         self._placeholders: dict[bytes, str] = {}
         self._numbers = itertools.count(1)

@@ -1,4 +1,4 @@
-"""Names for the core's objects. A recording and its replay meet them in the same order, and so agree."""
+"""Names for the core's objects. A recording and its replay see them in the same order, so the names agree."""
 
 import weakref
 from collections import Counter
@@ -20,12 +20,14 @@ NAMED = (Call, Request, ServerSession, *_KINDS)
 
 
 class Names:
+    """Gives calls, questions, sessions and store requests names such as "call 3"."""
+
     def __init__(self) -> None:
         self._names: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
         self._counts: Counter[str] = Counter()
 
     def of(self, thing: Any) -> str | None:
-        """None for what belongs to another machine."""
+        """The name of an object, or None if it belongs to another machine."""
         return f"request {thing.id}" if isinstance(thing, Request) else self._names.get(thing)
 
     def meet(self, output: Any) -> Any:

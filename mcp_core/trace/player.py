@@ -1,4 +1,4 @@
-"""One machine in a replay: it is given its recorded inputs, and a past in place of its link and keys."""
+"""Replays one machine. Its inputs, its link, its entropy and its keys all come from the recording."""
 
 from collections import deque
 from typing import Any
@@ -26,10 +26,12 @@ _UNSHOWN = ("data", "key", "droppable")
 
 
 class Diverged(BaseException):
-    """It passes through the core, whatever that catches."""
+    """The replay differs from the recording. It is no `Exception`, so that the core cannot catch it."""
 
 
 class Player:
+    """Gives one machine its recorded inputs, and checks that each leads to the same kinds of actions."""
+
     def __init__(self) -> None:
         self.agenda = Agenda()
         self.agenda.emit = self._note
@@ -156,6 +158,8 @@ class Player:
 
 
 class _Link(Port):
+    """Plays back what the real link showed and did."""
+
     def __init__(self, player: Player, session: str | None) -> None:
         super().__init__(player.agenda)
         self._player = player
@@ -178,6 +182,8 @@ class _Link(Port):
 
 
 class _Entropy(Entropy):
+    """Gives the recorded tokens and jitters, in order."""
+
     def __init__(self, player: Player) -> None:
         self._player = player
 
@@ -192,6 +198,8 @@ class _Entropy(Entropy):
 
 
 class _Sealer(Sealer):
+    """Gives the recorded outcomes of sealing and opening, in order."""
+
     def __init__(self, player: Player) -> None:
         self._player = player
 

@@ -7,20 +7,22 @@ from ..machine.agenda import Agenda
 from ..machine.link import Link
 
 NEVER = float("-inf")
-"""JSON cannot hold it, so it is looked at as None."""
+"""JSON has no infinity, so a trace holds None in its place."""
 
 
 class Port(Link):
+    """A link reduced to `look`, which reads one of its properties, and `tell`, which calls a method."""
+
     def __init__(self, agenda: Agenda) -> None:
         self.agenda = agenda
         self.state: dict[str, Any] = {"congested": False, "exchanges": False, "unread": 0, "held_until": None}
-        """As the session last saw it."""
+        """The link's properties, as the session last read them."""
 
     def look(self, name: str, *args: Any) -> Any:
         raise NotImplementedError
 
     def tell(self, action: str | None, method: str, *args: Any) -> None:
-        """`action` is what the call counts as, if anything."""
+        """`action` is the name under which a trace shows the call, or None if it is not shown."""
         raise NotImplementedError
 
     @property

@@ -1,8 +1,9 @@
-"""The boundary around one recorded machine.
+"""Records what crosses the boundary of one machine.
 
 A record is one input, with all else that its outcome depended on: the `facts` that were drawn from entropy
-and keys, and what the `link` did meanwhile. A session shares its agenda and its entropy with its binding, so
-whose a timer, a draw or an action is depends on which side of the boundary is running.
+and keys, and what the `link` did meanwhile. A session shares its agenda and its entropy with its binding,
+which is not recorded. So a timer, a draw or an action counts as the session's only if it happens while one of
+the session's inputs is running.
 """
 
 from collections.abc import Callable
@@ -22,6 +23,8 @@ _T = TypeVar("_T")
 
 
 class Tap:
+    """Builds a record for each input of one machine, and gives it to `keep`."""
+
     def __init__(self, agenda: Agenda, masks: Masks, keep: Callable[[Object], None]) -> None:
         if agenda.wrap_timer is not None:
             raise Misuse("this agenda already has a recorded machine")
@@ -36,10 +39,11 @@ class Tap:
         """How often this input has used its link."""
         self._caller: tuple[Object, int] | None = None
         self._routes = 0
-        self._emit, agenda.emit, agenda.wrap_timer = agenda.emit, self._note, self._claim
+        self._emit, agenda.emit, agenda.wrap_timer = agenda.emit, self._note, self._wrap_timer
 
     @property
     def outside(self) -> bool:
+        """Whether a call now would be a new input to record, and not the machine calling itself."""
         return self.record is None and not self.ended
 
     def run(self, name: str, args: Object, act: Callable[[], _T], on: Any = None, last: bool = False) -> _T:
@@ -88,6 +92,7 @@ class Tap:
         return value
 
     def look(self, port: Port, name: str, value: Any) -> Any:
+        """Record a value that the session reads from its link, if it differs from the last reading."""
         if self.record is not None:
             self._step += 1
             if port.state[name] != value:
@@ -96,7 +101,7 @@ class Tap:
         return value
 
     def tell(self, action: str | None, act: Callable[[], None]) -> None:
-        """Let the binding run."""
+        """Run a method of the binding. Any input that this gives the session is nested in the open record."""
         record, caller, step = self.record, self._caller, self._step + 1
         if record is None:
             self.give_up("the session acted on something that is not one of its inputs")
@@ -129,11 +134,13 @@ class Tap:
             self.record.setdefault("did", []).append(type(action).__name__)
         self._emit(action)
 
-    def _claim(self, callback: Callable[[], None]) -> Callable[[], None]:
+    def _wrap_timer(self, callback: Callable[[], None]) -> Callable[[], None]:
         return callback if self.record is None else lambda: self.run("timer", {}, callback)
 
 
 class TappedLink(Port):
+    """Stands between a session and its real link, and records how the session uses it."""
+
     def __init__(self, tap: Tap, link: Link | None) -> None:
         super().__init__(tap.agenda)
         self.inner = link or Link(tap.agenda)

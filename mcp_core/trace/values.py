@@ -26,7 +26,7 @@ _ERRORS = {
 }
 _ERROR_FIELDS = ("code", "message", "data", "url", "elicitation_id", "status", "body")
 _PLAIN: dict[str, Any] = {kind.__name__: kind for kind in (InputRequired, Malformed, Limits)}
-# An entry in a trace has passed the limits that it was made with.
+# A recorded entry has already passed its own limits, so a replay must not refuse it under the defaults.
 _ROOMY = Limits(message_bytes=sys.maxsize, nesting=1000, schema_nodes=sys.maxsize)
 
 

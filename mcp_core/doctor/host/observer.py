@@ -13,7 +13,7 @@ from ...server.task_methods import METHODS as TASK_METHODS
 from ...text import excerpt
 from ...wire.codec import member
 from ...wire.envelope import as_id
-from .record import PATIENCE, Record, Trial
+from .record import REACTION_TIME, Record, Trial
 
 _TOPIC_OF = {kind.method: kind.topic for kind in KINDS.values() if kind is not TEMPLATES}
 _HOSTS = 32
@@ -21,7 +21,7 @@ _TRIALS = 100
 
 
 class Observer:
-    """A stateless host has no session, so hosts are told apart by name, version and revision."""
+    """Keeps a `Record` of each host, by name, version and revision, since a stateless host has no session."""
 
     def __init__(self, hub: Hub) -> None:
         self.records: dict[tuple[str, str], Record] = {}
@@ -72,11 +72,11 @@ class Observer:
                 listeners = list(self._listeners(record, topic))
                 if not listeners:
                     if record.sessions or record.peer.revision.stateless:
-                        record.untold.add(topic)
+                        record.unnotified.add(topic)
                     continue
                 trials = record.trials.setdefault(topic, [])
                 trials[:] = [*trials[1 - _TRIALS :], Trial(self._hub.agenda.now)]
-                self.after(PATIENCE, functools.partial(self._time_up, record, topic, trials[-1]))
+                self.after(REACTION_TIME, functools.partial(self._time_up, record, topic, trials[-1]))
             for topic in TOPICS:
                 for listener in self._listeners(record, topic):
                     self._hub.announcer.flush(listener)
@@ -103,12 +103,12 @@ class Observer:
             record.paged[topic] = True
             return
         if topic not in record.listed:
-            self.after(PATIENCE, functools.partial(self._unpaged, record, topic))
+            self.after(REACTION_TIME, functools.partial(self._unpaged, record, topic))
         record.listed[topic] = record.listed.get(topic, 0) + 1
-        # One fetch meets every notice that is outstanding. Further fetches count against the latest.
+        # One fetch answers every outstanding notice. Further fetches are counted for the latest notice.
         for trial in (trials := record.trials.get(topic, [])):
             elapsed = self._hub.agenda.now - trial.at
-            trial.fetches += elapsed < PATIENCE and (trial.delay is None or trial is trials[-1])
+            trial.fetches += elapsed < REACTION_TIME and (trial.delay is None or trial is trials[-1])
             trial.delay = elapsed if trial.delay is None else trial.delay
 
     def _called(self, record: Record, call: ServerCall) -> None:
@@ -124,6 +124,7 @@ class Observer:
     def _ended(self, record: Record, call: ServerCall) -> None:
         record.running -= 1
         if call.aborted and call.task is None and not call.session.closed:
+            # There, closing the stream is how a client cancels (2026-07-28, basic/patterns/cancellation).
             closing = call.peer.revision.stateless and call.link.exchanges
             how = "it closed the call's stream, as a lost connection would too"
             record.cancelled = how if closing else "notifications/cancelled for a running call"
@@ -136,11 +137,11 @@ class Observer:
             record.paged.setdefault(topic, False)
 
     def _note_channels(self, record: Record) -> None:
-        if not record.listened and any(map(_can_hear, record.sessions)):
+        if not record.listened and any(map(_has_stream, record.sessions)):
             record.listened.update(TOPICS)
 
     def _listeners(self, record: Record, topic: str) -> Iterator[Listener]:
-        yield from (session.own_listener() for session in record.sessions if _can_hear(session))
+        yield from (session.own_listener() for session in record.sessions if _has_stream(session))
         for session in self._hub.sessions if record.peer.revision.stateless else ():
             for call, listener in session.listeners.items():
                 if (
@@ -156,6 +157,6 @@ def _identity(call: ServerCall) -> tuple[str, str]:
     return excerpt(f"{name or 'an unnamed host'} {version or ''}".strip(), 80), call.peer.revision.name
 
 
-def _can_hear(session: ServerSession) -> bool:
-    """Of the links, only a session of Streamable HTTP can be without a stream."""
+def _has_stream(session: ServerSession) -> bool:
+    """Whether notices can reach this session. Only one of Streamable HTTP can lack a stream."""
     return not session.closed and getattr(session.link, "listening", True)

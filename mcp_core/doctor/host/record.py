@@ -14,7 +14,7 @@ from ...server.session import ServerSession
 Row: TypeAlias = tuple[str, Literal["yes", "no", "unknown"], str]
 
 FEATURES = ("roots", "sampling", "elicitation")
-PATIENCE = 5.0
+REACTION_TIME = 5.0
 """How long a host has to refetch after a notice, or to ask for a next page."""
 
 
@@ -25,13 +25,15 @@ class Trial:
     at: float
     delay: float | None = None
     fetches: int = 0
-    """Within `PATIENCE`."""
+    """Within `REACTION_TIME`."""
     missed: bool = False
     """The host was still there when its time ran out."""
 
 
 @define(eq=False)
 class Record:
+    """What one host has done so far. `rows` turns that into the rows of the report."""
+
     peer: Peer
     sessions: dict[ServerSession, None] = field(factory=dict)
     """The open ones, in the handshake era."""
@@ -40,8 +42,8 @@ class Record:
     """Whether it followed the cursor of a list, once that is known."""
     listened: set[str] = field(factory=set)
     trials: dict[str, list[Trial]] = field(factory=dict)
-    untold: set[str] = field(factory=set)
-    """Lists that changed when it had no stream to hear of that on."""
+    unnotified: set[str] = field(factory=set)
+    """The lists that changed while the host had no stream for a notice."""
     calls: int = 0
     tokens: int = 0
     running: int = 0
@@ -81,7 +83,7 @@ class Record:
                 else "its session's stream"
             )
             return name, "yes", how
-        if self.untold:
+        if self.unnotified:
             lack = "no subscriptions/listen" if self.peer.revision.stateless else "no GET stream"
             return name, "no", f"{lack} was open when the lists changed"
         return name, "unknown", "none so far"
@@ -102,12 +104,20 @@ class Record:
                 if late
                 else ""
             )
-            return name, "no", f"no {topic}/list within {PATIENCE:g} s of a notice ({len(missed)} sent){then}"
+            return (
+                name,
+                "no",
+                f"no {topic}/list within {REACTION_TIME:g} s of a notice ({len(missed)} sent){then}",
+            )
         if trials:
-            return name, "unknown", f"a notice was sent, and the host has not stayed {PATIENCE:g} s since"
+            return (
+                name,
+                "unknown",
+                f"a notice was sent, and the host has not stayed {REACTION_TIME:g} s since",
+            )
         if topic not in self.listed:
             return name, "unknown", f"it has never listed the {topic}"
-        if topic in self.untold:
+        if topic in self.unnotified:
             return name, "unknown", f"it had no channel for the notice; listings so far: {self.listed[topic]}"
         return name, "unknown", "nothing has changed since it listed; call doctor_change"
 

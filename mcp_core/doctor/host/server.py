@@ -28,7 +28,7 @@ INSTRUCTIONS = (
 )
 
 _FIRST_CHANGE = 2.0
-_USER_REFUSED = -1
+_USER_REFUSED = -1  # (2025-11-25, client/sampling)
 _VIOLATIONS = 10
 _HELLO = {"role": "user", "content": {"type": "text", "text": "Answer with the one word: pong"}}
 _FORM = {"type": "object", "properties": {"name": {"type": "string", "title": "Any name"}}}
@@ -48,7 +48,7 @@ class HostCheckServer:
         self._round = 0
         self._planned = False
         self._violations: dict[str, None] = {}
-        hub.gate, hub.agenda.intercept = self, self._sift
+        hub.gate, hub.agenda.intercept = self, self._intercept
         hub.on_close.append(self._observer.close)
         hub.agenda.now = now
         seconds = {"seconds": {"type": "number", "minimum": 0, "maximum": 300, "default": 20}}
@@ -86,7 +86,7 @@ class HostCheckServer:
     def admit(self, call: ServerCall) -> bool:
         record = self._observer.see(call)
         # A host that never calls a tool is examined too: the lists change once it has read one of them.
-        if record and not self._planned and record.listed.keys() - record.trials.keys() - record.untold:
+        if record and not self._planned and record.listed.keys() - record.trials.keys() - record.unnotified:
             self._planned = True
             self._observer.after(_FIRST_CHANGE, self._change_unasked)
         return True
@@ -94,7 +94,7 @@ class HostCheckServer:
     def session_closed(self, session: ServerSession) -> None:
         self._observer.forget(session)
 
-    def _sift(self, action: Action) -> Action | None:
+    def _intercept(self, action: Action) -> Action | None:
         if isinstance(action, Invoke):
             if not action.call.ended:
                 action.call.target(action.call)
@@ -119,7 +119,7 @@ class HostCheckServer:
         self._planned = False
         records = self._observer.records.values()
         waiting = [record for record in records if record.sessions or record.peer.revision.stateless]
-        if any(record.listed.keys() - record.trials.keys() - record.untold for record in waiting):
+        if any(record.listed.keys() - record.trials.keys() - record.unnotified for record in waiting):
             self._change()
 
     # Tools.
@@ -130,7 +130,7 @@ class HostCheckServer:
 
     def _fresh(self, call: ServerCall) -> None:
         record = self._observer.record_of(call)
-        if "tools" in record.trials or "tools" in record.untold:
+        if "tools" in record.trials or "tools" in record.unnotified:
             record.fresh_call = call.params["name"]
         _say(call)
 
@@ -180,7 +180,10 @@ class HostCheckServer:
 
 
 def _answered(record: Record, feature: str, go_on: Callable[[Outcome], None], outcome: Outcome) -> None:
-    """Silence may be a user who is away. A valid result goes on to the tool, which overrules this."""
+    """Note an error or a malformed answer. A timeout proves nothing, since the user may be away.
+
+    Every result is noted as invalid here. A valid one goes on to the tool, which corrects the note.
+    """
     method = _QUESTIONS[feature]["method"]
     if isinstance(outcome, RemoteError):
         record.answers[feature] = "yes" if outcome.code == _USER_REFUSED else "no", f"{method} got: {outcome}"

@@ -27,5 +27,5 @@ def _table(host: Object) -> str:
 
 
 def _text(text: str) -> str:
-    """A host's words make no links, mentions, HTML or columns."""
+    """Escape a host's text, so that it cannot make links, mentions, HTML or columns."""
     return _MARKUP.sub(r"\\\g<0>", text)

@@ -1,4 +1,4 @@
-"""Examines a patient on a virtual clock, over a pipe or over HTTP."""
+"""Examines a scripted server on a virtual clock, over a pipe or over HTTP."""
 
 import json
 
@@ -16,8 +16,8 @@ JSON, SSE = {"content-type": "application/json"}, {"content-type": "text/event-s
 
 
 class Pipe:
-    def __init__(self, patient):
-        self.patient = patient
+    def __init__(self, scripted):
+        self.scripted = scripted
 
     def bind(self, limits):
         return PipeClient()
@@ -25,10 +25,10 @@ class Pipe:
     def take(self, channel, data, now):
         self.channel = channel
         for request in map(json.loads, data.splitlines()):
-            if self.patient.has(f"die {request.get('method')}"):
+            if self.scripted.has(f"die {request.get('method')}"):
                 channel.connection_lost("it exited with status 3", now=now)
                 return
-            self.push(self.patient.answer(request), now)
+            self.push(self.scripted.answer(request), now)
 
     def push(self, messages, now):
         self.channel.receive_data("".join(f"{line(each)}\n" for each in messages).encode(), now=now)
@@ -37,8 +37,8 @@ class Pipe:
 class Web:
     """Streamable HTTP, with the faults of that transport."""
 
-    def __init__(self, patient, url=f"{ORIGIN}/mcp", headers=None):
-        self.patient, self.url, self.headers = patient, url, headers
+    def __init__(self, scripted, url=f"{ORIGIN}/mcp", headers=None):
+        self.scripted, self.url, self.headers = scripted, url, headers
         self.requests, self.sessions, self.stream = [], set(), None
 
     def bind(self, limits):
@@ -51,21 +51,21 @@ class Web:
         headers = {name.lower(): value for name, value in (each.split(": ", 1) for each in lines)}
         self.requests.append((verb, path, headers))
         status, fields, body = self.respond(verb, path, headers, json.loads(body or "{}"))
-        if fields is SSE and self.patient.has("buffered"):
+        if fields is SSE and self.scripted.has("buffered"):
             return
         fields = fields if fields is SSE else {**fields, "content-length": len(body)}
         head = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
         channel.receive_data(f"HTTP/1.1 {status} -\r\n{head}\r\n{body}".encode(), now=now)
         if fields is SSE:
             self.stream = channel
-            if self.patient.has("brief"):
+            if self.scripted.has("brief"):
                 channel.receive_eof(now=now)
 
     def push(self, messages, now):
         self.stream.receive_data(events(messages).encode(), now=now)
 
     def respond(self, verb, path, headers, message):
-        has, session = self.patient.has, headers.get("mcp-session-id")
+        has, session = self.scripted.has, headers.get("mcp-session-id")
         if "well-known" in path:
             return self.metadata(path)
         if has("protected") and ("authorization" not in headers or has("echo")):
@@ -83,7 +83,7 @@ class Web:
         if message.get("method") == "initialize":
             fields["mcp-session-id"] = f"visit{' ' * has('spaced-id')}number{len(self.requests):04}"
             self.sessions.add(fields["mcp-session-id"])
-        elif not self.patient.modern and session is None and not has("sessionless"):
+        elif not self.scripted.modern and session is None and not has("sessionless"):
             return 400, {}, ""
         elif session is not None and session not in self.sessions:
             return 400 if has("not-404") else 404, {}, f"no session {session}"
@@ -98,13 +98,13 @@ class Web:
             )
         if message.get("method") == "notifications/initialized" and has("no-notices"):
             return 422, {}, ""
-        answers = self.patient.answer(message)
+        answers = self.scripted.answer(message)
         if message["method"] == "subscriptions/listen" and "method" in answers[0]:
             return 200, SSE, events(answers)
         return (200, fields, line(answers[-1])) if answers else (202, {}, "")
 
     def metadata(self, path):
-        has = self.patient.has
+        has = self.scripted.has
         if has("no-metadata"):
             return 404, {}, ""
         if has("intranet"):
@@ -143,7 +143,7 @@ def examine(server, *, changes=False, **options):
                     channels.append(action.channel)
                     action.channel.connection_made(now=now)
                 elif isinstance(action, Reported) and changes:
-                    server.push(server.patient.change(), now)
+                    server.push(server.scripted.change(), now)
             written = [(each, each.data_to_send(now=now)) for each in channels if not each.aborted]
             for channel, data in written:
                 if data:

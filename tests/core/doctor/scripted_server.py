@@ -32,7 +32,7 @@ ODD_ITEMS = {
 }
 
 
-class Patient:
+class ScriptedServer:
     def __init__(self, *faults):
         self.faults = set(faults)
         self.modern = "modern" in faults
@@ -103,7 +103,7 @@ class Patient:
         if method == "server/discover" and self.modern:
             return {"supportedVersions": [NEW, OLD] if self.has("boast") else [NEW], "capabilities": offered}
         if method == "initialize" and not self.modern:
-            info = {"name": "patient"} if self.has("no-version") else {"name": "patient", "version": "1"}
+            info = {"name": "scripted"} if self.has("no-version") else {"name": "scripted", "version": "1"}
             return {"protocolVersion": OLD, "capabilities": offered, "serverInfo": info}
         if method in LISTS:
             return self.page(LISTS[method], params.get("cursor"))
@@ -135,7 +135,7 @@ def line(message):
 
 
 if __name__ == "__main__":
-    patient = Patient(*sys.argv[1:])
+    scripted = ScriptedServer(*sys.argv[1:])
     for request in sys.stdin:
-        for message in patient.answer(json.loads(request)):
+        for message in scripted.answer(json.loads(request)):
             print(line(message), flush=True)

@@ -22,9 +22,9 @@ both_eras = pytest.mark.parametrize("revision", [OLD, NEW])
 
 class Host:
     def __init__(self, revision=OLD, capabilities=EVERYTHING, name="host", listens=True):
-        self.clock, self.heard, self.id = Clock(), [], 0
+        self.clock, self.received, self.id = Clock(), [], 0
         self.hub = Hub({"name": "doctor"}, seed=b"doctor" * 6, page_size=PAGE_SIZE)
-        self.clinic = HostCheckServer(self.hub, now=0)
+        self.server = HostCheckServer(self.hub, now=0)
         self.session = ServerSession(self.hub)
         info = {"name": name, "version": "1"}
         self.meta = (
@@ -43,7 +43,7 @@ class Host:
     def ask(self, method, meta=None, **params):
         self.id += 1
         self.send(id=self.id, method=method, params={**params, "_meta": self.meta | (meta or {})})
-        return self.heard[-1].get("result")
+        return self.received[-1].get("result")
 
     def call(self, name, meta=None, more=None, **arguments):
         return self.ask("tools/call", meta, name=name, arguments=arguments, **more or {})
@@ -51,20 +51,20 @@ class Host:
     def wait(self, seconds):
         self.clock.advance(seconds, self.hub)
         while actions := self.hub.drain():
-            self.heard += [action.message for action in actions if isinstance(action, Send)]
+            self.received += [action.message for action in actions if isinstance(action, Send)]
             for action in actions:
                 if isinstance(action, Save):
                     self.hub.stored(action, now=self.clock.now)
 
     def row(self, check):
-        [host] = self.clinic.report()["hosts"]
+        [host] = self.server.report()["hosts"]
         [row] = [row for row in host["checks"] if row["check"] == check]
         return f"{row['result']}: {row['evidence']}"
 
 
 @both_eras
 def test_what_was_not_exercised_is_unknown(revision):
-    [host] = Host(revision).clinic.report()["hosts"]
+    [host] = Host(revision).server.report()["hosts"]
     known = [row["check"] for row in host["checks"] if row["result"] != "unknown"]
     assert known == [
         "Has a channel for notices",
@@ -80,7 +80,7 @@ def test_the_lists_change_unasked_and_a_refetch_is_timed_and_counted(revision, t
     host = Host(revision)
     before = host.ask(f"{topic}/list")
     host.wait(2.25)
-    assert [each.get("method") for each in host.heard].count(f"notifications/{topic}/list_changed") == 1
+    assert [each.get("method") for each in host.received].count(f"notifications/{topic}/list_changed") == 1
     assert host.ask(f"{topic}/list")[topic] != before[topic]
     host.ask(f"{topic}/list")
     host.wait(60)
@@ -144,7 +144,7 @@ def test_a_host_that_reads_one_page_can_still_get_the_report():
     host = Host()
     names = [tool["name"] for tool in host.ask("tools/list")["tools"]]
     assert "doctor_report" in names and "on_page_two" not in names
-    assert host.call("doctor_report")["content"][0]["text"] == as_markdown(host.clinic.report())
+    assert host.call("doctor_report")["content"][0]["text"] == as_markdown(host.server.report())
 
 
 @both_eras
@@ -178,16 +178,16 @@ def test_an_answer_is_noted_and_what_it_says_is_not(revision, feature):
         more = {"requestState": asked["requestState"], "inputResponses": {feature: ANSWERS[feature]}}
         host.call("doctor_ask", more=more, feature=feature)
     else:
-        host.send(id=host.heard[-1]["id"], result=ANSWERS[feature])
+        host.send(id=host.received[-1]["id"], result=ANSWERS[feature])
     assert host.row(f"Answers {feature}").startswith("yes")
-    assert "private" not in as_markdown(host.clinic.report())
+    assert "private" not in as_markdown(host.server.report())
 
 
 @pytest.mark.parametrize("reply", [{"error": {"code": -32601, "message": "What?"}}, {"result": {"roots": 1}}])
 def test_a_host_that_declares_a_feature_and_cannot_answer_is_found_out(reply):
     host = Host()
     host.call("doctor_ask", feature="roots")
-    host.send(id=host.heard[-1]["id"], **reply)
+    host.send(id=host.received[-1]["id"], **reply)
     assert host.row("Declares roots").startswith("yes") and host.row("Answers roots").startswith("no")
 
 
@@ -219,9 +219,9 @@ def test_a_host_that_takes_no_tasks_is_said_not_to(revision):
 
 def test_a_hosts_violations_are_listed_and_its_words_stay_text():
     host = Host(name="a|b\n<img> [x](y) \x1b[2J")
-    assert host.clinic.report()["violations"] == []
+    assert host.server.report()["violations"] == []
     host.send(id=None, method="ping")
-    table = as_markdown(host.clinic.report())
+    table = as_markdown(host.server.report())
     assert table.startswith(r"### a\|b\\n\<img\> \[x\](y) \\x1b\[2J 1, revision")
     assert "- malformed-message: a request's id" in table
 

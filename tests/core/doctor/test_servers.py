@@ -9,14 +9,14 @@ from mcp_core.doctor.rules import RULES
 from mcp_core.doctor.secrets import Secrets
 
 from .examining import Pipe, Web, evidence, examine, found, statuses
-from .scripted_server import NEW, OLD, Patient
+from .scripted_server import NEW, OLD, ScriptedServer
 
 F, W = "fault", "warning"
 ON_A_PIPE = [
     ("noise", "noise", F, "Listening on stdio"),
     ("no-jsonrpc", "malformed-message", F, '{"id":'),
     ("both", "malformed-message", F, '"error":null'),
-    ("no-version", "bad-greeting", F, '"serverInfo":{"name":"patient"}'),
+    ("no-version", "bad-greeting", F, '"serverInfo":{"name":"scripted"}'),
     ("modern,boast", "false-revision", W, f'["{NEW}","{OLD}"]'),
     ("modern,untyped", "missing-field", F, "resultType"),
     ("modern,asks", "server-request", F, "roots/list"),
@@ -102,8 +102,8 @@ HEADERS = {"Authorization": f"Bearer {TOKEN}"}
 COLUMNS = ("faults", "rules", "severity", "wire")
 
 
-def patient(faults):
-    return Patient(*faults.split(","))
+def scripted(faults):
+    return ScriptedServer(*faults.split(","))
 
 
 def expect(report, rules, severity, wire):
@@ -118,38 +118,38 @@ def expect(report, rules, severity, wire):
 @pytest.mark.parametrize("era", ["", "modern"])
 @pytest.mark.parametrize("way", [Pipe, Web])
 def test_a_healthy_server_is_clean_waits_for_nothing_and_has_no_tool_called(way, era):
-    server = way(patient(era))
+    server = way(scripted(era))
     report = examine(server)
     assert (found(report), report["seconds"]) == ({}, 0)
     assert [name for name, spoken in report["revisions"].items() if spoken] == [NEW if era else OLD]
-    assert "tools/call" not in server.patient.methods
+    assert "tools/call" not in server.scripted.methods
     unknown = {"notices", "call"} | ({"oauth", "sessions" if era else "buffering"} if way is Web else set())
     assert {check for check, status in statuses(report).items() if status != "ok"} == unknown
 
 
 @pytest.mark.parametrize(COLUMNS, ON_A_PIPE)
 def test_a_fault_is_found_with_its_evidence_and_nothing_else_is(faults, rules, severity, wire):
-    expect(examine(Pipe(patient(faults))), rules, severity, wire)
+    expect(examine(Pipe(scripted(faults))), rules, severity, wire)
 
 
 @pytest.mark.parametrize(COLUMNS, WHILE_WATCHING)
 def test_notices_are_held_against_the_list(faults, rules, severity, wire):
-    expect(examine(Pipe(patient(faults)), wait=5, changes=True), rules, severity, wire)
+    expect(examine(Pipe(scripted(faults)), wait=5, changes=True), rules, severity, wire)
 
 
 @pytest.mark.parametrize(COLUMNS, IN_A_CALL)
 def test_the_named_tool_is_judged(faults, rules, severity, wire):
-    expect(examine(Pipe(patient(faults)), call=("grow", {})), rules, severity, wire)
+    expect(examine(Pipe(scripted(faults)), call=("grow", {})), rules, severity, wire)
 
 
 @pytest.mark.parametrize(COLUMNS, OVER_HTTP)
 def test_a_fault_of_http_is_found(faults, rules, severity, wire):
-    expect(examine(Web(patient(faults))), rules, severity, wire)
+    expect(examine(Web(scripted(faults))), rules, severity, wire)
 
 
 @pytest.mark.parametrize(COLUMNS, WITH_A_TOKEN)
 def test_a_fault_of_a_protected_server_is_found(faults, rules, severity, wire):
-    expect(examine(Web(patient(f"protected,{faults}"), headers=HEADERS)), rules, severity, wire)
+    expect(examine(Web(scripted(f"protected,{faults}"), headers=HEADERS)), rules, severity, wire)
 
 
 def test_every_rule_has_a_case_here():
@@ -160,7 +160,7 @@ def test_every_rule_has_a_case_here():
 @pytest.mark.parametrize("era", ["", "modern"])
 @pytest.mark.parametrize("way", [Pipe, Web])
 def test_an_announced_change_is_counted_and_named(way, era):
-    report = examine(way(patient(era)), wait=5, changes=True)
+    report = examine(way(scripted(era)), wait=5, changes=True)
     assert found(report) == {}
     change = {"notices": 1, "differed": True, "added": ["new3"], "removed": [], "changed": []}
     assert report["changes"]["tools"] == change
@@ -168,23 +168,23 @@ def test_an_announced_change_is_counted_and_named(way, era):
 
 
 def test_a_watch_in_which_nothing_happens_passes_nothing():
-    assert statuses(examine(Pipe(Patient()), wait=5))["notices"] == "unknown"
+    assert statuses(examine(Pipe(ScriptedServer()), wait=5))["notices"] == "unknown"
 
 
 def test_the_named_tool_is_called_once():
-    server = Pipe(Patient())
+    server = Pipe(ScriptedServer())
     report = examine(server, call=("grow", {}))
     assert (found(report), statuses(report)["call"]) == ({}, "ok")
-    assert server.patient.methods.count("tools/call") == 1
+    assert server.scripted.methods.count("tools/call") == 1
 
 
 @pytest.mark.parametrize("fault", ["hang server/discover", "die server/discover", "static,no-get"])
 def test_what_the_protocol_allows_is_no_finding(fault):
-    assert found(examine((Web if "get" in fault else Pipe)(patient(fault)))) == {}
+    assert found(examine((Web if "get" in fault else Pipe)(scripted(fault)))) == {}
 
 
 def test_a_sound_challenge_passes_and_its_metadata_gets_none_of_the_users_headers():
-    server = Web(patient("protected"), headers=HEADERS)
+    server = Web(scripted("protected"), headers=HEADERS)
     report = examine(server)
     assert (found(report), statuses(report)["oauth"]) == ({}, "ok")
     asked = [headers for _, path, headers in server.requests if "well-known" in path]
@@ -192,14 +192,14 @@ def test_a_sound_challenge_passes_and_its_metadata_gets_none_of_the_users_header
 
 
 def test_metadata_that_leads_to_a_private_address_is_neither_followed_nor_blamed():
-    server = Web(patient("protected,intranet"), "https://mcp.example/mcp", HEADERS)
+    server = Web(scripted("protected,intranet"), "https://mcp.example/mcp", HEADERS)
     report = examine(server)
     assert (found(report), statuses(report)["oauth"]) == ({}, "unknown")
     assert {headers["host"] for _, _, headers in server.requests} == {"mcp.example"}
 
 
 def test_no_part_of_a_secret_is_shown_though_the_server_quotes_it():
-    text = json.dumps(examine(Web(patient("protected,echo"), headers=HEADERS)))
+    text = json.dumps(examine(Web(scripted("protected,echo"), headers=HEADERS)))
     assert "[hidden]" in text and TOKEN[:6] not in text
 
 
@@ -210,15 +210,15 @@ def test_a_key_in_the_path_of_a_url_is_hidden():
 
 
 def test_a_flood_of_findings_is_counted_and_not_listed():
-    server = Pipe(Patient())
-    server.patient.lists["tools"] += [{"name": f"t{number}"} for number in range(500)]
+    server = Pipe(ScriptedServer())
+    server.scripted.lists["tools"] += [{"name": f"t{number}"} for number in range(500)]
     [finding] = examine(server)["findings"]
     assert (finding["count"], len(finding["cases"])) == (500, 5)
 
 
 @pytest.mark.parametrize(("fault", "check"), [("origin-500", "origin"), ("no-delete", "sessions")])
 def test_an_answer_that_proves_nothing_leaves_its_check_unknown(fault, check):
-    report = examine(Web(patient(fault)))
+    report = examine(Web(scripted(fault)))
     assert (found(report), statuses(report)[check]) == ({}, "unknown")
 
 
