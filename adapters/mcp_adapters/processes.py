@@ -158,13 +158,16 @@ class Child:
         return f"the server ({self.name}) was killed by signal {-status} ({signal.strsignal(-status)})"
 
     def stop(self, grace: float) -> None:
-        """With its input closed: wait, terminate the group, wait, and kill the group. This blocks."""
+        """Wait, terminate the group, wait again, and kill it (2026-07-28, basic/transports/stdio, Shutdown).
+
+        Close the process's stdin first. This blocks.
+        """
         self.wait(grace)
         if sys.platform != "win32" and self._signal(signal.SIGTERM):
             self.wait(grace)
-            # What it started has had the signal too, and gets a moment to act on it.
-            patience = time.monotonic() + min(grace, 0.25)
-            while time.monotonic() < patience and self._signal(0):
+            # Its own children got the signal too, and get a moment to exit.
+            deadline = time.monotonic() + min(grace, 0.25)
+            while time.monotonic() < deadline and self._signal(0):
                 time.sleep(0.01)
         self.kill()
         self.wait(grace)

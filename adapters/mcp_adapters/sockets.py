@@ -35,7 +35,7 @@ def network_binding(
 
 
 def find_proxies(url: Url, proxy: str | bool) -> dict[str, str]:
-    # To the environment's proxy, loopback would be the proxy's own machine.
+    # Loopback bypasses the environment's proxy, which would take it to mean its own machine.
     inherit = proxy and not is_loopback(url.host)
     return {"all": proxy} if isinstance(proxy, str) else environment_proxies() if inherit else {}
 
@@ -73,7 +73,7 @@ def _connect(address: Tcp, timeout: float) -> socket.socket:
 
 
 def tune(connection: socket.socket) -> None:
-    """Send at once, and notice a peer that has vanished without a word."""
+    """Turn off Nagle's algorithm, and turn on keepalive to notice a peer that has vanished."""
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in _KEEPALIVE.items():
@@ -82,7 +82,10 @@ def tune(connection: socket.socket) -> None:
 
 
 def peer_has_closed(connection: socket.socket) -> bool:
-    """For a non-blocking socket. If so, its reader is sure to come to the end, and a write would be lost."""
+    """Whether the peer has closed this non-blocking socket.
+
+    If so, a read will reach the end and a write be lost.
+    """
     if sys.platform == "linux":  # This also sees the end behind unread bytes, such as TLS's goodbye.
         poller = select.poll()
         poller.register(connection, select.POLLRDHUP)

@@ -1,4 +1,4 @@
-"""Keeps the protocol's two streams to the protocol."""
+"""Reserves stdin and stdout for protocol messages (2026-07-28, basic/transports/stdio)."""
 
 import functools
 import io
@@ -41,7 +41,7 @@ def claim_stdio() -> tuple[int, int]:
 
 
 def may_handle_sigterm() -> bool:
-    """Not if the program has its own plans for that signal."""
+    """Whether we may handle SIGTERM, which we may not if the program has a handler of its own."""
     return (
         sys.platform != "win32"
         and threading.current_thread() is threading.main_thread()
@@ -50,7 +50,10 @@ def may_handle_sigterm() -> bool:
 
 
 def terminate(channel: PipeServer, now: float) -> None:
-    """A host signals once it has tired of waiting after EOF, and its next signal cannot be caught."""
+    """On SIGTERM, finish the accepted work as at EOF.
+
+    If that has begun already, stop at once: SIGKILL is next.
+    """
     if channel.session.draining or channel.finished:
         channel.connection_lost("the server was terminated", now=now)
     else:

@@ -21,7 +21,7 @@ _CREDENTIAL = re.compile("auth|cookie|credential|key|pass|secret|session|sig|tok
 
 
 class TraceFile:
-    """The file is replaced when the first machine is made, and later ones are added to it."""
+    """The file of one trace. The first session or hub that is recorded replaces it, and later ones append."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path = os.path.abspath(os.path.expanduser(path))
@@ -86,10 +86,12 @@ class TraceFile:
 
 
 class _Output:
+    """The open file of a trace."""
+
     def __init__(self, path: str, recorder: Recorder) -> None:
         self._path = printable(path)
         self._recorder = recorder
-        self._turn = threading.Lock()
+        self._write_lock = threading.Lock()
         """Keeps writes in order. Nothing that drives a machine ever takes it."""
         try:
             self._file = _create(path)
@@ -97,7 +99,7 @@ class _Output:
             raise Misuse(f"cannot write the trace {self._path}: {_cause(error)}") from None
 
     def write(self) -> None:
-        with self._turn:
+        with self._write_lock:
             cut, data = self._recorder.cut, memoryview(self._recorder.take())
             if self._file.closed:
                 return
@@ -112,7 +114,7 @@ class _Output:
 
     def close(self) -> None:
         self.write()
-        with self._turn:
+        with self._write_lock:
             self._file.close()
 
 

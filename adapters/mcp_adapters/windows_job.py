@@ -15,6 +15,8 @@ if sys.platform == "win32":
     _kernel.CreateJobObjectW.restype = _kernel.OpenProcess.restype = wintypes.HANDLE
 
     class Job:
+        """A Job Object that holds one subprocess and all its descendants."""
+
         def __init__(self, pid: int) -> None:
             self._handle: wintypes.HANDLE | None = wintypes.HANDLE(_kernel.CreateJobObjectW(None, None))
             # JOBOBJECT_EXTENDED_LIMIT_INFORMATION: all zero but LimitFlags, which follows two 64-bit times.

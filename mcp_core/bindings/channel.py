@@ -91,4 +91,4 @@ class Channel(Machine):
         self.abort()
 
     def _relieved(self) -> None:
-        """The peer has read everything, after a time in which it did not."""
+        """Called when a congested outbox has been written in full."""

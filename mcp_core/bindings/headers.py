@@ -35,10 +35,12 @@ def media_type(headers: Headers) -> str:
 
 
 class Accept(NamedTuple):
+    """Which kinds of response a request's Accept header allows."""
+
     json: bool
     sse: bool
     wants_sse: bool
-    """It names event streams. A client that takes anything gets one only where nothing else will do."""
+    """Prefer an event stream: the header names that type itself, or does not allow JSON."""
 
 
 @functools.lru_cache(64)

@@ -9,9 +9,10 @@ _ITEM, _KEY = 64, 256
 
 
 class Outbox:
-    """The newest progress wins, change notices collapse, and logs are dropped once it is congested.
+    """A queue of framed messages that sheds what it can when the peer reads slowly.
 
-    Nothing else is ever dropped: its owner stops taking new work, or gives up on the peer.
+    Newer progress replaces older, equal change notifications are merged, and logs are dropped while it is
+    congested. Nothing else is dropped: its owner must stop taking new work, or disconnect the peer.
     """
 
     __slots__ = ("_behind", "_items", "_keys", "_limit", "_taken", "_taken_unasked", "size", "unasked")
@@ -20,7 +21,10 @@ class Outbox:
         self.size = 0
         """The bytes that wait, and those last taken, which may not have been written yet."""
         self.unasked = 0
-        """The memory of whatever of that is no response. Refusing requests does not stop it from growing."""
+        """The memory used by messages other than responses.
+
+        Refusing requests does not stop this from growing.
+        """
         self._limit = limit
         self._taken = self._taken_unasked = 0
         self._behind = False
@@ -55,7 +59,7 @@ class Outbox:
                 self._keep_order()
             self.unasked += len(data) + _ITEM
         elif send.key in self._keys and (self._taken or self.size >= self._limit):
-            # Progress is worth having in full for as long as the peer keeps up, and no longer.
+            # Every progress report is sent while the peer keeps up. After that, only the latest is.
             self._replace(self._keys[send.key], data)
             return
         else:
@@ -82,7 +86,7 @@ class Outbox:
         self.take()
 
     def _keep_order(self) -> None:
-        """A later notice must not move ahead of a list that it makes untrue."""
+        """Stop merging notifications, lest a change be announced before a list that predates it."""
         if self.size < self._limit:
             self._keys.clear()
 

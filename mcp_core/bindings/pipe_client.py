@@ -67,12 +67,16 @@ class PipeClient(ClientBinding):
 
 
 class PipeChannel(Channel):
-    """A client always reads. Once its session has moved on, whatever arrives here is ignored."""
+    """One connection of a `PipeClient`.
+
+    It always reads, and ignores what arrives after it has been replaced.
+    """
 
     def __init__(self, binding: PipeClient) -> None:
         self._limits = binding.session.limits
         super().__init__(binding.agenda, self._limits.outbox_bytes, binding.address)
         self._binding = binding
+        self._session = binding.session
         self._reader = LineReader(self._limits, read_output)
         self._stderr = LineFramer(self._limits.stderr_bytes)
         self._tail: list[str] = []
@@ -81,7 +85,7 @@ class PipeChannel(Channel):
 
     def connection_made(self, *, now: float) -> None:
         if self._binding.channel is self:
-            self._binding.session.connection_made(now=now)
+            self._session.connection_made(now=now)
 
     def receive_data(self, data: bytes, *, now: float) -> None:
         self._deliver(self._reader.feed(data), now)
@@ -91,7 +95,10 @@ class PipeChannel(Channel):
         self.abort()
 
     def receive_stderr(self, data: bytes, *, now: float) -> None:
-        """What a subprocess writes there. The last lines go into the error if it dies."""
+        """Take a subprocess's stderr, which is only a log (2026-07-28, basic/transports/stdio).
+
+        The last lines go into the error if the process dies.
+        """
         self.agenda.now = now
         self._take_stderr(self._stderr.feed(data))
 
@@ -104,15 +111,13 @@ class PipeChannel(Channel):
             self._binding.disconnect()
             lines = "".join(f"\n  {printable(line[:300])}" for line in self._tail)
             reason = self._fault or reason
-            self._binding.session.connection_lost(
-                f"{reason}; it last wrote:{lines}" if lines else reason, now=now
-            )
+            self._session.connection_lost(f"{reason}; it last wrote:{lines}" if lines else reason, now=now)
 
     def put(self, send: Send) -> None:
         if self.aborted:
             return
         limits = self._limits
-        # Calls wait while it is congested, so only answers and notices can go past one more message.
+        # Calls are held back during congestion, so only answers and notifications can exceed this bound.
         if self._binding.congested and self.outbox.waiting > max(
             limits.connection_bytes, limits.outbox_bytes + limits.message_bytes
         ):
@@ -135,7 +140,7 @@ class PipeChannel(Channel):
         self.agenda.now = now
         for message, _ in messages:
             if self._binding.channel is self:
-                self._binding.session.receive(message, now=now)
+                self._session.receive(message, now=now)
 
     def _take_stderr(self, lines: list[Frame]) -> None:
         for line in lines:
@@ -147,4 +152,4 @@ class PipeChannel(Channel):
     def _relieved(self) -> None:
         if self._binding.channel is self:
             self._binding.congested = False
-            self._binding.session.resume(now=self.agenda.now)
+            self._session.resume(now=self.agenda.now)

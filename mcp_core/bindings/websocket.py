@@ -17,7 +17,10 @@ VERSION = "13"
 
 
 def as_line(piece: str | bytes, last: bool = True) -> bytes:
-    """Part of a message as part of a line. To JSON a carriage return is just what a newline is."""
+    """Turn part of a message into part of a line.
+
+    Newlines become carriage returns, which JSON reads alike.
+    """
     data = piece.encode() if isinstance(piece, str) else bytes(piece)
     return data.replace(b"\n", b"\r") + (b"\n" if last else b"")
 
@@ -27,7 +30,10 @@ def as_messages(lines: bytes) -> list[str]:
 
 
 class WebSocketWire:
-    """After the handshake. It pings a quiet peer, and calls `on_dead` for one that stays quiet."""
+    """The framing of an open WebSocket (RFC 6455).
+
+    It pings a quiet peer, and calls `on_dead` if none answers.
+    """
 
     def __init__(
         self,
@@ -65,7 +71,8 @@ class WebSocketWire:
             if isinstance(event, Message):
                 pieces.append(as_line(event.data, event.message_finished))
             elif isinstance(event, Ping) and self._connection.state is ConnectionState.OPEN:
-                self._pong = self._connection.send(event.response())  # Only the latest ping needs one.
+                # Only the latest ping needs a pong (RFC 6455, section 5.5.3).
+                self._pong = self._connection.send(event.response())
                 self._wake()
             elif isinstance(event, CloseConnection):
                 self.closed = f"the WebSocket was closed with code {int(event.code)}"

@@ -33,7 +33,10 @@ def basic_authorization(client_id: str, secret: str) -> str:
 
 
 def metadata_urls(issuer: Url) -> list[str]:
-    """Where its metadata may be, in the specification's order: RFC 8414, then OpenID Connect Discovery."""
+    """The URLs to try for an issuer's metadata: those of RFC 8414, then those of OpenID Connect Discovery.
+
+    The order is fixed (2026-07-28, basic/authorization/authorization-server-discovery).
+    """
     origin, path = issuer.origin, issuer.path.rstrip("/")
     urls = [
         f"{origin}/.well-known/oauth-authorization-server{path}",
@@ -44,7 +47,7 @@ def metadata_urls(issuer: Url) -> list[str]:
 
 
 def json_object(response: HttpResponse) -> Object:
-    """Empty if the body is anything else."""
+    """The body as a JSON object, or an empty one if it is anything else."""
     try:
         value = decode(response.body)
     except ValueError:

@@ -28,18 +28,21 @@ Send: TypeAlias = Callable[[Message], Awaitable[None]]
 
 
 class AsgiApp:
-    """It starts with the ASGI lifespan, or else with the first request, as it must when it is mounted."""
+    """An ASGI app.
+
+    It starts with the ASGI lifespan or, since a mounted app gets none, at its first request.
+    """
 
     def __init__(self, server: ServerBase, settings: HttpSettings | None) -> None:
         self._server = server
         self._settings = settings
-        self._sites: dict[object, _Site] = {}
+        self._servers: dict[object, _RunningServer] = {}
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             await self._lifespan(receive, send)
         elif scope["type"] in ("http", "websocket"):
-            async with self._site().visit() as (driver, http):
+            async with self._running_server().visit() as (driver, http):
                 await self._serve(driver, http, scope, receive, send)
         else:
             raise Misuse(f"the ASGI protocol {scope['type']!r} is not served")
@@ -75,15 +78,17 @@ class AsgiApp:
 
         await _Relay(driver, pipe).run(_read_frames, accept_and_write, receive, send)
 
-    def _site(self) -> "_Site":
+    def _running_server(self) -> "_RunningServer":
         key = loop_key()
-        if key not in self._sites:
-            self._sites[key] = _Site(self._server, self._settings, lambda: self._sites.pop(key, None))
-        return self._sites[key]
+        if key not in self._servers:
+            self._servers[key] = _RunningServer(
+                self._server, self._settings, lambda: self._servers.pop(key, None)
+            )
+        return self._servers[key]
 
     async def _lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
-        site = self._site()
+        site = self._running_server()
         try:
             await site.started()
         except Exception as error:
@@ -97,7 +102,7 @@ class AsgiApp:
         await send({"type": "lifespan.shutdown.complete"})
 
 
-class _Site:
+class _RunningServer:
     """The running server on one event loop, held by a task of its own."""
 
     def __init__(
@@ -129,7 +134,7 @@ class _Site:
         finally:
             self._visitors -= 1
             if http.draining and not self._visitors:
-                # A mounted app hears of no shutdown, but its host waits for this last request.
+                # A mounted app is not told of shutdown, but the ASGI server waits for this last request.
                 self._drained.set()
                 await self._join()
 
@@ -163,9 +168,10 @@ class _Site:
 
 
 def _before_exit(callback: Callable[[], object]) -> None:
-    """ASGI servers wait for every response before they say that they are stopping, and our streams never end.
+    """Chain `callback` to the ASGI server's signal handlers, so that our streams end when it stops.
 
-    So where such a server handles the signals, as uvicorn does with a method, we listen in.
+    ASGI servers wait for every response before they announce a shutdown, and an event stream never ends by
+    itself. This works where the handler is a method of the server, as in uvicorn.
     """
     for number in (signal.SIGINT, signal.SIGTERM):
         theirs = signal.getsignal(number)
@@ -209,7 +215,7 @@ class _Relay:
     def take(self) -> bytes:
         data = self.channel.data_to_send(now=time.monotonic())
         self.driver.flush()
-        self.wake()  # Taking may be what the reader was waiting for.
+        self.wake()  # The reader may be waiting for the outbox to empty.
         return data
 
     async def run(

@@ -46,7 +46,7 @@ def _awaited(
         try:
             if self._waiting > 1:
                 driver.flush_soon()
-            else:  # A lone call has nobody to share its write with.
+            else:  # No other call could share this write, so it goes at once.
                 driver.flush()
             await waiter.wait()
             return started.result()

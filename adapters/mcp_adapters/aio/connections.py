@@ -12,7 +12,7 @@ import anyio
 from mcp_core import Channel, Limits
 from mcp_core.bindings.pipe_client import PipeChannel
 
-from ..app.driver import LAST_WORDS
+from ..app.driver import FINAL_READ
 from ..app.server import ServerBase
 from ..processes import Child, Command
 from .driver import Driver
@@ -83,7 +83,7 @@ async def _subprocess(driver: Driver, channel: PipeChannel, command: Command, gr
     async def watch_exit() -> None:
         await in_daemon_thread(loop, child.wait)
         exited.set()
-        await anyio.sleep(LAST_WORDS)  # Something else may hold its pipes open.
+        await anyio.sleep(FINAL_READ)  # Something else may hold its pipes open.
         pump.stop()
 
     try:
@@ -93,7 +93,7 @@ async def _subprocess(driver: Driver, channel: PipeChannel, command: Command, gr
         if not stream.stuck:  # Otherwise only the end of the process will free it.
             child.stdin.close()
         helpers.spawn(_discard, stream)
-        with anyio.move_on_after(LAST_WORDS * 2):
+        with anyio.move_on_after(FINAL_READ * 2):
             await exited.wait()
             await stderr_ended.wait()
         _lose(driver, channel, child.describe_exit())

@@ -17,18 +17,18 @@ from .loop import Loop, Tasks
 from .pool import Threads
 
 BATCH = 32
-"""Messages that share a write. With more, the peer would sit idle until we had finished them all."""
+"""The most messages in one write. With more, the peer would sit idle until we had finished them all."""
 
 
 class Driver(DriverBase):
-    """The core is touched only on the loop's thread, so it needs no lock."""
+    """Drives the core on an event loop. Only the loop's thread touches the core, so there is no lock."""
 
     def __init__(self, agenda: Agenda, perform: Callable[[Action], None]) -> None:
         super().__init__(agenda, perform)
         self.loop = Loop()
         self.tasks = Tasks(self.loop)
         self.threads = Threads(self.loop, self.pool)
-        self._summoned = self._flushing = False
+        self._catch_up_due = self._flushing = False
         self._unflushed = 0
         self._alarm: anyio.CancelScope | None = None
         self._alarm_at = math.inf
@@ -77,13 +77,13 @@ class Driver(DriverBase):
         self.tasks.cancel()
         await self.tasks.join(timeout)
 
-    def _summon(self) -> None:
-        if not self._summoned:
-            self._summoned = True
-            self.loop.call_from_thread(self._answer_summons)
+    def _schedule_catch_up(self) -> None:
+        if not self._catch_up_due:
+            self._catch_up_due = True
+            self.loop.call_from_thread(self._run_submitted)
 
-    def _answer_summons(self) -> None:
-        self._summoned = False
+    def _run_submitted(self) -> None:
+        self._catch_up_due = False
         self.catch_up()
         self.flush()
 

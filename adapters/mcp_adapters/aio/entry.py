@@ -19,7 +19,7 @@ from .runtime import AioRuntime, serving
 from .streams import open_descriptors
 
 _listeners: dict[object, tuple[Task, list[Callable[[], None]]]] = {}
-"""By loop. A signal has one receiver, so the servers on a loop share it."""
+"""The listeners for SIGTERM, by event loop. A signal has one receiver, so the servers on a loop share it."""
 
 
 def run(main: Callable[[], Awaitable[None]], backend: str) -> None:
@@ -27,7 +27,7 @@ def run(main: Callable[[], Awaitable[None]], backend: str) -> None:
         raise Misuse(f"the backend must be asyncio, trio or threads, not {backend!r}")
     if backend == "trio" and importlib.util.find_spec("trio") is None:
         raise Misuse(needs_extra("the trio backend", "trio"))
-    with contextlib.suppress(RuntimeError):  # There is no loop, as there should not be.
+    with contextlib.suppress(RuntimeError):  # No loop is running, which is the normal case.
         anyio.lowlevel.current_token()
         raise Misuse("run() starts an event loop; inside one, await serve_stdio() or serve_http() instead")
     with contextlib.suppress(KeyboardInterrupt):

@@ -1,16 +1,21 @@
 """A server's lifespan hook, held open by a task of its own."""
 
+from collections.abc import Callable
 from typing import Any
 
+from mcp_core import Limits
+
 from ..app.job import log
-from ..app.server import ServerBase
 from .loop import Loop, Tasks
 
 
 class Lifespan:
-    def __init__(self, server: ServerBase, loop: Loop) -> None:
+    """Enters the lifespan hook in a task, and leaves it in the same task when `exit` is called."""
+
+    def __init__(self, open_hook: Callable[[], Any], limits: Limits, loop: Loop) -> None:
         self.value: Any = None
-        self._server = server
+        self._limits = limits
+        self._open = open_hook
         self._error: BaseException | None = None
         self._entered, self._leave = loop.event(), loop.event()
         self._tasks = Tasks(loop)
@@ -26,13 +31,13 @@ class Lifespan:
         """Let the hook clean up. Background work that it does not end in time is cancelled."""
         self._leave.set()
         if self._entered.is_set():
-            await self._tasks.join(self._server.limits.drain_timeout)
+            await self._tasks.join(self._limits.drain_timeout)
         self._tasks.cancel()
-        await self._tasks.join(self._server.limits.exit_timeout)
+        await self._tasks.join(self._limits.exit_timeout)
 
     async def _hold(self) -> None:
         try:
-            manager = self._server._offer.open_lifespan(self._server)
+            manager = self._open()
             if hasattr(manager, "__aenter__"):
                 async with manager as self.value:
                     await self._stay()

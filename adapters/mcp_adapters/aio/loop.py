@@ -21,6 +21,8 @@ log = logging.getLogger("mcp_adapters")
 
 
 class Event(Protocol):
+    """What trio's events and ours for asyncio have in common."""
+
     def set(self) -> None: ...
     def is_set(self) -> bool: ...
     def wait(self) -> Awaitable[Any]: ...
@@ -57,7 +59,7 @@ class _AsyncioEvent:
 
 
 def loop_key() -> object:
-    """The same for the same run of the same loop."""
+    """A key that identifies the current run of the current event loop."""
     if anyio.get_cancelled_exc_class() is asyncio.CancelledError:
         return asyncio.get_running_loop()
     import trio
@@ -94,7 +96,7 @@ class Loop:
             self._wait_readable = trio.lowlevel.wait_readable
 
     def call_from_thread(self, callback: Callable[[], None]) -> bool:
-        """False if the loop has ended, and with it whatever was to be told."""
+        """Schedule a call from another thread. Returns False if the loop has ended."""
         try:
             self._call_soon(callback)
         except RuntimeError:
@@ -146,7 +148,7 @@ class Loop:
 
 
 class Task:
-    """It can be cancelled alone, even before it has started."""
+    """A task that can be cancelled by itself, even before it has started."""
 
     __slots__ = ("cancelled", "scope")
 
@@ -164,7 +166,7 @@ _current: contextvars.ContextVar[Task | None] = contextvars.ContextVar("task", d
 
 
 def current_task() -> Task:
-    """For a function that `Tasks` runs."""
+    """The `Task` of the caller, which must have been started by `Tasks`."""
     task = _current.get()
     assert task is not None
     return task

@@ -27,6 +27,8 @@ _CHUNK = 65536
 
 
 class TlsStream(Stream):
+    """TLS on top of a socket's stream."""
+
     def __init__(self, connection: ssl.SSLSocket) -> None:
         self._socket = connection
         connection.setblocking(False)
@@ -53,7 +55,7 @@ class TlsStream(Stream):
 
 
 class _ClientPump(Pump):
-    """A busy loop may not have read the end of a kept connection. What is not written can use another."""
+    """A pump that checks for a closed connection before it writes, so that a request can use another."""
 
     def __init__(self, driver: Driver, channel: Channel, connection: socket.socket) -> None:
         stream = TlsStream(connection) if isinstance(connection, ssl.SSLSocket) else SocketStream(connection)
@@ -95,7 +97,7 @@ async def dial_and_pump(driver: Driver, channel: Channel, limits: Limits, tls: s
 async def serve_http(
     server: ServerBase, address: str | int, settings: HttpSettings | None, task_status: Any
 ) -> None:
-    """Until SIGTERM or cancellation. Either way, the work that was accepted is finished first."""
+    """Serve until SIGTERM or cancellation. Either way, the work that was accepted is finished first."""
     listener, origin = listen(address)
     with listener:
         async with serving(server) as runtime:

@@ -11,6 +11,8 @@ from .loop import Loop
 
 
 class Threads:
+    """Runs plain functions in the pool for async callers, and counts those that were abandoned."""
+
     def __init__(self, loop: Loop, pool: Pool) -> None:
         self.abandoned = 0
         """How many functions still run although their waits were cancelled."""

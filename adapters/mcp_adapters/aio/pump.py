@@ -9,7 +9,7 @@ import anyio
 
 from mcp_core import Channel
 
-from ..app.driver import LAST_WORDS
+from ..app.driver import FINAL_READ
 from .driver import Driver
 from .loop import Event, Task
 from .streams import Stream
@@ -17,7 +17,7 @@ from .streams import Stream
 
 @contextlib.contextmanager
 def while_wanted(channel: Channel) -> Iterator[anyio.CancelScope]:
-    """For the wait before a channel has a stream. It is cancelled if the channel finishes meanwhile."""
+    """A scope for connecting a channel, which is cancelled if the channel finishes meanwhile."""
 
     def wake() -> None:
         if channel.finished:
@@ -33,10 +33,10 @@ def while_wanted(channel: Channel) -> Iterator[anyio.CancelScope]:
 
 
 class Pump:
-    """It writes as soon as the core has bytes. Only a write that must wait gets a task.
+    """Moves one channel's bytes. It writes at once, and starts a task only for a write that must wait.
 
-    If it is `one_of_many`, the core's actions wait for the other reads of this turn of the loop. That way
-    a gateway relays many clients' calls in one write.
+    If it is `one_of_many`, the core's actions wait for the other reads of this turn of the loop. That way a
+    gateway relays many clients' calls in one write.
     """
 
     def __init__(self, driver: Driver, channel: Channel, stream: Stream, one_of_many: bool = False) -> None:
@@ -69,7 +69,7 @@ class Pump:
                 driver.flush()
                 await anyio.sleep_forever()
             if self.error is not None and channel.address is not None:
-                await self._read_last_words()
+                await self._read_remainder()
         except OSError as error:
             self.error = self.error or error
         finally:
@@ -103,7 +103,7 @@ class Pump:
             self._unpaused = None
 
     def _take(self, data: bytes) -> bool:
-        """Say whether to read on."""
+        """Pass bytes to the channel, and return whether to go on reading."""
         if not data:
             self._at_end = True
             return False
@@ -112,9 +112,9 @@ class Pump:
         self._after_read()
         return self._channel.wants_data
 
-    async def _read_last_words(self) -> None:
+    async def _read_remainder(self) -> None:
         """A server that can no longer be written to may have answered before it went."""
-        with anyio.move_on_after(LAST_WORDS):
+        with anyio.move_on_after(FINAL_READ):
             while not self._channel.finished and (data := await self._stream.receive()):
                 self._channel.receive_data(data, now=time.monotonic())
                 self._driver.flush()

@@ -70,6 +70,8 @@ def _run_from_thread(function: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
 
 
 class AioRuntime(RuntimeBase):
+    """A server while it runs on trio or asyncio."""
+
     awaits = True
 
     def __init__(self, server: ServerBase) -> None:
@@ -81,7 +83,7 @@ class AioRuntime(RuntimeBase):
         self._threads = anyio.CapacityLimiter(math.inf)  # The core limits how many handlers run.
         run = self._run if self._spans is None else self._spans.around_async(self._run)
         self._workers = Workers(self.driver, run)
-        self._lifespan = Lifespan(server, self.driver.loop)
+        self._lifespan = Lifespan(server._open_lifespan, server.limits, self.driver.loop)
         server._attach(self)
 
     @property
@@ -98,7 +100,7 @@ class AioRuntime(RuntimeBase):
 
     async def replace(self, server: ServerBase) -> None:
         """Serve other code to the same clients. If its lifespan fails, this raises and nothing changes."""
-        lifespan = Lifespan(server, self.driver.loop)
+        lifespan = Lifespan(server._open_lifespan, server.limits, self.driver.loop)
         try:
             await lifespan.entered()
             self.server._detach(self)
@@ -121,20 +123,20 @@ class AioRuntime(RuntimeBase):
             await self.connect(PipeServer(self.hub), SocketStream(connection))
 
     async def stop(self) -> None:
-        patience = self.hub.limits.exit_timeout
+        timeout = self.limits.exit_timeout
         self.server._detach(self)
         if self._store.shared:
-            await self._in_thread(self._store.settle, self.hub.limits.store_timeout)
+            await self._in_thread(self._store.settle, self.limits.store_timeout)
         self.submit(lambda now: self.hub.close(now=now))
         for tasks in (self._workers.tasks, self._notices):
             tasks.cancel()
-            await tasks.join(patience)
-        await self._outgoing.join(2 * patience)
+            await tasks.join(timeout)
+        await self._outgoing.join(2 * timeout)
         self._outgoing.cancel()
         if not self._store.idle:
             await self._in_thread(self._store.leave)
         await self._lifespan.exit()
-        await self.driver.stop(patience)
+        await self.driver.stop(timeout)
         if self._trace is not None:
             self._trace.flush()
 
@@ -147,14 +149,14 @@ class AioRuntime(RuntimeBase):
     def _open(self, channel: Channel) -> None:
         from .connections import connect
 
-        self._outgoing.spawn(connect, self.driver, channel, self.hub.limits, None)
+        self._outgoing.spawn(connect, self.driver, channel, self.limits, None)
 
     def _notify(self, function: Callable[..., Any], params: Object) -> None:
         self._notices.spawn(self._call, function, params)
 
     def _await_verifier(self, action: Verify, verdict: Coroutine[Any, Any, Any]) -> None:
         async def wait() -> None:
-            with anyio.move_on_after(self.hub.limits.verify_timeout):
+            with anyio.move_on_after(self.limits.verify_timeout):
                 try:
                     outcome = await verdict
                 except Exception as error:
@@ -169,7 +171,7 @@ class AioRuntime(RuntimeBase):
     async def _run(self, call: ServerCall) -> Outcome:
         job = Job(call, self)
         try:
-            outcome: Outcome = await self._layer(job, self.server._offer.middleware)
+            outcome: Outcome = await self._layer(job, self.server._registrations.middleware)
             return outcome
         except (KeyboardInterrupt, GeneratorExit):
             raise

@@ -17,6 +17,8 @@ _CHUNK = 65536
 
 
 class Stream:
+    """A byte stream that a `Pump` reads and writes."""
+
     stuck = False
     """A thread is still in a write. On Windows, closing the descriptor would wait for it."""
 
@@ -78,6 +80,8 @@ class _WatchedStream(Stream):
 
 
 class DescriptorStream(_WatchedStream):
+    """A pair of non-blocking file descriptors, such as pipes."""
+
     def __init__(self, reading: int, writing: int) -> None:
         super().__init__(reading, partial(os.read, reading), writing, partial(os.write, writing))
         if sys.platform != "win32":  # Never used there.
@@ -86,6 +90,8 @@ class DescriptorStream(_WatchedStream):
 
 
 class SocketStream(_WatchedStream):
+    """A non-blocking socket."""
+
     def __init__(self, connection: socket.socket) -> None:
         super().__init__(connection.fileno(), connection.recv, connection.fileno(), connection.send)
         connection.setblocking(False)
@@ -96,11 +102,11 @@ class ThreadStream(Stream):
 
     def __init__(self, reading: int, writing: int, loop: Loop) -> None:
         self._reading, self._writing, self._loop = reading, writing, loop
-        self._read: _Errand[bytes] | None = None
+        self._read: _ThreadCall[bytes] | None = None
 
     async def receive(self) -> bytes:
         # A read outlives a wait that is cancelled, and the next wait must get its bytes.
-        self._read = self._read or _Errand(self._loop, lambda: os.read(self._reading, _CHUNK))
+        self._read = self._read or _ThreadCall(self._loop, lambda: os.read(self._reading, _CHUNK))
         data = await self._read.result()
         self._read = None
         return data
@@ -128,10 +134,12 @@ def open_descriptors(reading: int, writing: int, loop: Loop) -> Stream:
 
 async def in_daemon_thread(loop: Loop, function: Callable[[], _T]) -> _T:
     """For a wait that cannot be interrupted. If it is cancelled, the thread is left, and holds nothing up."""
-    return await _Errand(loop, function).result()
+    return await _ThreadCall(loop, function).result()
 
 
-class _Errand(Generic[_T]):
+class _ThreadCall(Generic[_T]):
+    """One blocking call in a daemon thread, whose result can be awaited."""
+
     _value: _T
     _error: Exception | None = None
 

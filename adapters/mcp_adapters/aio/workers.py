@@ -1,7 +1,7 @@
 """Runs handlers on reused tasks, because a task and a cancel scope for each call cost more than the call.
 
-One worker at a time is the taker. It runs call after call without yielding. When a handler really
-suspends, that worker stays with it and a standby worker becomes the taker.
+One worker at a time takes calls from the queue, and runs one after another without yielding. When a handler
+really suspends, that worker stays with it, and a standby worker takes over the queue.
 """
 
 import contextvars
@@ -24,25 +24,27 @@ _STANDBYS = 64
 
 
 class Workers:
+    """A queue of calls, and the worker tasks that run their handlers."""
+
     def __init__(self, driver: Driver, run: Callable[[ServerCall], Coroutine[Any, Any, Outcome]]) -> None:
         self.tasks = Tasks(driver.loop)
         self._driver = driver
         self._run = run
         self._queue: deque[ServerCall] = deque()
         self._standbys: list[Event] = []
-        self._has_taker = False
+        self._queue_served = False
 
     def invoke(self, call: ServerCall) -> None:
         self._queue.append(call)
-        if not self._has_taker:
-            self._summon()
+        if not self._queue_served:
+            self._wake_worker()
 
     def abort(self, call: ServerCall) -> None:
         if call.tag is not None:
             call.tag.cancel()
 
-    def _summon(self) -> None:
-        self._has_taker = True
+    def _wake_worker(self) -> None:
+        self._queue_served = True
         if self._standbys:
             self._standbys.pop().set()
         else:
@@ -51,19 +53,19 @@ class Workers:
     async def _work(self) -> None:
         task = current_task()
         while await self._take(task) and len(self._standbys) < _STANDBYS:
-            summons = self._driver.loop.event()
-            self._standbys.append(summons)
+            wakeup = self._driver.loop.event()
+            self._standbys.append(wakeup)
             try:
-                await summons.wait()
+                await wakeup.wait()
             except BaseException:
-                if summons.is_set():
+                if wakeup.is_set():
                     self._hand_over()
                 else:
-                    self._standbys.remove(summons)
+                    self._standbys.remove(wakeup)
                 raise
 
     async def _take(self, task: Task) -> bool:
-        """Be the taker until the queue is empty, and say whether this task is fit for more."""
+        """Run queued calls until there are none. Returns whether this task can be reused."""
         queue, driver, base = self._queue, self._driver, self._driver.loop.context
         cancellations = driver.loop.cancellations()
         taking, unsent, turn_ends = True, 0, time.monotonic() + _SECONDS_PER_TURN
@@ -81,13 +83,13 @@ class Workers:
                     outcome = finished.value
                 else:
                     # The loop has yet to hear that this task waits, so nothing here may wake or cancel it.
-                    taking = self._has_taker = False
+                    taking = self._queue_served = False
                     if queue or unsent:
-                        self._summon()
+                        self._wake_worker()
                     outcome = await _carry_on(coroutine, context, signal)
                     driver.catch_up()
-                    if not self._has_taker:
-                        taking = self._has_taker = True
+                    if not self._queue_served:
+                        taking = self._queue_served = True
                 call.tag = None
                 now = time.monotonic()
                 try:
@@ -110,9 +112,9 @@ class Workers:
             driver.flush()
 
     def _hand_over(self) -> None:
-        self._has_taker = False
+        self._queue_served = False
         if self._queue:
-            self._summon()
+            self._wake_worker()
 
 
 async def in_context(context: contextvars.Context, coroutine: Coroutine[Any, Any, Any]) -> Any:

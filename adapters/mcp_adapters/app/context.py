@@ -44,6 +44,8 @@ class Answer(Generic[_T]):
 
 
 class _Facts(Generic[_Held]):
+    """The read-only properties that `Context` and `BlockingContext` share."""
+
     __slots__ = ("_call", "_job")
 
     def __init__(self, job: Job) -> None:
@@ -267,7 +269,8 @@ class BlockingContext(_Facts[_Held]):
     def _ask(self, key: str, method: str, params: Object) -> Object:
         if key in self._call.answers:
             answer: Object = self._call.answers[key]
-            # For an answer that came with no state, the core could not know which question it is for.
+            # Without request state, the core could not match this answer to its question, so it is checked
+            # here.
             if problem := answer_problem(method, answer):
                 raise _bad_answer(key, ValueError(problem))
             return answer

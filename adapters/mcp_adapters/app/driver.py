@@ -1,4 +1,4 @@
-"""What the two drivers share: steps that other threads leave for the core, and errands that block."""
+"""What the two drivers share: a queue of steps from other threads, and threads for actions that block."""
 
 import time
 from collections import deque
@@ -11,34 +11,36 @@ from mcp_core.machine.agenda import Agenda
 from .job import Step
 from .pool import Pool, ThreadGroup, log
 
-LAST_WORDS = 0.2
+FINAL_READ = 0.2
 """How long to go on reading from a server that has gone: it may have answered first."""
 
 _INBOX = 1000
 
 
 class DriverBase:
+    """Runs one agenda of the core. Subclasses supply the thread or the event loop that does so."""
+
     def __init__(self, agenda: Agenda, perform: Callable[[Action], None]) -> None:
         self.pool = Pool()
-        self.errands = ThreadGroup(self.pool)
+        self.background = ThreadGroup(self.pool)
         self._agenda = agenda
         self._perform = perform
         self._inbox: deque[Step] = deque()
         self._stopped = False
 
     def submit(self, step: Step, *, wait: bool = False) -> None:
-        """Take a step, from any thread and in order. With `wait`, a thread that floods the core is slowed."""
+        """Queue a step, from any thread. Steps run in order. With `wait`, block while the queue is long."""
         self._inbox.append(step)
-        self._summon()
+        self._schedule_catch_up()
         while wait and len(self._inbox) > _INBOX and not self._stopped:
             time.sleep(0.001)
 
-    def offload(self, work: Callable[..., Step], *args: Any, crew: ThreadGroup | None = None) -> None:
+    def offload(self, work: Callable[..., Step], *args: Any, group: ThreadGroup | None = None) -> None:
         """Perform an action that blocks. `work` runs in a thread, and returns the step that tells the core.
 
-        For actions that must keep their order, pass a `Lane` as the `crew`.
+        It runs in `group`, if one is given. For actions that must keep their order, pass a `SerialThread`.
         """
-        (self.errands if crew is None else crew).spawn(lambda: self.submit(work(*args)))
+        (self.background if group is None else group).spawn(lambda: self.submit(work(*args)))
 
     def catch_up(self) -> None:
         """Take the steps that other threads have left, so that what follows comes after them."""
@@ -48,7 +50,7 @@ class DriverBase:
             except Exception as error:
                 self._step_failed(error)
 
-    def _summon(self) -> None:
+    def _schedule_catch_up(self) -> None:
         """Have the driver's own thread catch up soon."""
         raise NotImplementedError
 
@@ -62,7 +64,7 @@ class DriverBase:
         try:
             if type(action) is not Wake:
                 self._perform(action)
-            elif (carrier := action.channel.tag) is not None:
-                carrier.wake()
+            elif (pump := action.channel.tag) is not None:
+                pump.wake()
         except Exception:
             log.exception("The action %s failed", type(action).__name__)

@@ -26,6 +26,8 @@ _SPELLINGS = {
 
 
 class _Options(TypedDict, total=False):
+    """The options that tools, prompts and resources share."""
+
     name: str
     """By default the function's."""
     title: str
@@ -36,6 +38,8 @@ class _Options(TypedDict, total=False):
 
 
 class ToolOptions(_Options, total=False):
+    """The keyword arguments of `Server.tool` and `Server.add_tool`."""
+
     annotations: ToolAnnotations | Object
     input_schema: Object
     """In place of the one made from the signature."""
@@ -52,10 +56,14 @@ class ToolOptions(_Options, total=False):
 
 
 class PromptOptions(_Options, total=False):
+    """The keyword arguments of `Server.prompt` and `Server.add_prompt`."""
+
     complete: Mapping[str, Suggestions]
 
 
 class ResourceOptions(PromptOptions, total=False):
+    """The keyword arguments of `Server.resource` and `Server.add_resource`."""
+
     mime_type: str
     size: int
     annotations: Annotations | Object
@@ -143,5 +151,5 @@ def _check(options: Mapping[str, object], known: Any) -> None:
         choices = ", ".join(sorted(known.__optional_keys__))
         raise TypeError(f"unknown option {', '.join(sorted(unknown))}; the options are {choices}")
     if isinstance(annotations := options.get("annotations"), Mapping):
-        for key in annotations.keys() & _SPELLINGS.keys():  # No host would read it.
+        for key in annotations.keys() & _SPELLINGS.keys():  # Hosts would ignore a misspelt key.
             raise TypeError(f"a dict of annotations is in wire form: write {_SPELLINGS[key]}, not {key}")

@@ -1,4 +1,4 @@
-"""What a host can wake on. The events are the core's own actions, in wire order."""
+"""The events that a host can read. They are the core's own actions, in wire order."""
 
 import sys
 import threading
@@ -73,13 +73,13 @@ class EventBuffer:
 
     @property
     def ready(self) -> bool:
-        """There is an event to take, or there will never be."""
+        """Whether a reader need not wait: there is an event, or the buffer has ended."""
         return self.ended or bool(self._events)
 
     def put(self, event: Event) -> None:
         if self.ended:
             return
-        # A reader that keeps up pays nothing for the weighing, and two events of any size fit.
+        # Sizes are estimated only once there is a backlog, so two events of any size always fit.
         budget = self._limits.connection_bytes
         weight = min(_weigh(event), budget // 2) if self._events else 0
         with self._lock:

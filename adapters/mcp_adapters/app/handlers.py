@@ -47,6 +47,8 @@ class Handler:
 
 
 class ToolHandler(Handler):
+    """Calls a tool's function with its arguments, and makes a tool result of its value."""
+
     def __init__(self, function: Callable[..., Any], output_schema: Object | None) -> None:
         super().__init__(function)
         self.output_schema = self.signature.output_schema if output_schema is None else output_schema
@@ -72,6 +74,8 @@ class ToolHandler(Handler):
 
 
 class PromptHandler(Handler):
+    """Calls a prompt's function with its arguments, and makes messages of its value."""
+
     def _bind(self, call: ServerCall) -> Object:
         try:
             return self.signature.bind_text(call.arguments)
@@ -83,6 +87,8 @@ class PromptHandler(Handler):
 
 
 class ResourceHandler(Handler):
+    """Calls a resource's function with the URI's variables, and makes contents of its value."""
+
     def __init__(self, function: Callable[..., Any], mime_type: str | None, cache_hints: Object) -> None:
         super().__init__(function)
         self._mime_type = mime_type
@@ -101,7 +107,10 @@ class ResourceHandler(Handler):
 
 
 class Completer:
-    """Completes the arguments of a prompt or template. Those of a fixed set of values need no help."""
+    """Completes the arguments of a prompt or template.
+
+    One with a fixed set of values is completed from that set.
+    """
 
     def __init__(self, signature: Signature, given: Mapping[str, Suggestions]) -> None:
         fields = signature.input_schema.get("properties", {})
@@ -116,6 +125,8 @@ class Completer:
 
 
 class _Suggester:
+    """Completes one argument, from a fixed list of values or from a function."""
+
     def __init__(self, source: Suggestions) -> None:
         self.function: Callable[..., Any] = source if callable(source) else _by_prefix(source)
         self.is_async = is_async(self.function)

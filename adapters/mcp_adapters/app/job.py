@@ -32,7 +32,7 @@ class Runtime(Protocol):
     def lifespan(self) -> Any: ...
 
     def submit(self, step: Step, *, wait: bool = False) -> None:
-        """Take a step, from any thread and in order. With `wait`, a thread that floods the core is slowed."""
+        """Queue a step, from any thread. Steps run in order. With `wait`, block while the queue is long."""
 
     async def checkpoint(self) -> None:
         """Let other tasks run, and be cancelled if that is due."""
@@ -43,6 +43,8 @@ class Suspended(BaseException):
 
 
 class Job:
+    """One run of a handler, with the questions that it has asked and the values of its `once` steps."""
+
     __slots__ = ("call", "once", "questions", "runtime")
 
     def __init__(self, call: ServerCall, runtime: Runtime) -> None:

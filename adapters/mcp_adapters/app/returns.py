@@ -1,4 +1,7 @@
-"""What a handler returns, as the result of its method. Models are known by `to_wire`, and not imported."""
+"""Turns a handler's value into its method's result.
+
+Models are recognised by `to_wire`, to avoid an import.
+"""
 
 import base64
 from typing import Any

@@ -35,7 +35,7 @@ from mcp_core.wire.codec import Object
 from ..stores.link import StoreLink
 from .driver import DriverBase
 from .job import Step, log, python_level
-from .offer import needs_loop
+from .registrations import needs_loop
 from .server import ServerBase
 from .verifying import Verifiers
 
@@ -44,12 +44,15 @@ _gateway_log = logging.getLogger("mcp_adapters.gateway")
 
 
 class RuntimeBase:
+    """The part of a running server that is the same on an event loop and on threads."""
+
     awaits: ClassVar[bool]
     """Whether it can run an `async def`."""
 
     def __init__(self, server: ServerBase, hub: Hub, driver: DriverBase) -> None:
         self.server = server
         self.hub = hub
+        self.limits = hub.limits
         self.users = 0
         self._driver = driver
         self._trace = server._trace
@@ -74,8 +77,8 @@ class RuntimeBase:
                 self._abort(call)
             case Save() | Load() | Scan() | Swap() | Publish():
                 self._store.request(action)
-            case Notified(method, params) if listener := self.server._offer.notifications.get(method):
-                if self._notices_running() < self.hub.limits.running_calls:
+            case Notified(method, params) if listener := self.server._registrations.notifications.get(method):
+                if self._notices_running() < self.limits.running_calls:
                     self._notify(listener[0], params)
                 else:
                     log.warning("Dropped %s at the limit running_calls", method)
@@ -100,7 +103,7 @@ class RuntimeBase:
         self._clock_check.start(_CLOCK_CHECK)
 
     def _await_verifier(self, action: Verify, verdict: Coroutine[Any, Any, Any]) -> None:
-        def refuse() -> Step:  # Not here, since this is a step, and a step must not log.
+        def refuse() -> Step:  # This runs in a thread, since the caller is a step and must not log.
             verdict.close()
             error = needs_loop(["the verifier of tokens"])
             log.error("%s", error)
@@ -109,8 +112,8 @@ class RuntimeBase:
         self._driver.offload(refuse)
 
     def _check_abandoned(self, count: int) -> None:
-        """A cancelled call frees its slot in the core, but not its thread."""
-        if count >= self.hub.limits.running_calls:
+        """Refuse a call if too many threads still run cancelled handlers, which the core no longer counts."""
+        if count >= self.limits.running_calls:
             reason = "Cancelled handlers that have not returned have reached the limit running_calls"
             raise ProtocolError(INTERNAL_ERROR, reason)
 

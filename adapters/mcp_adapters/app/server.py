@@ -19,7 +19,7 @@ from ..stores import MemoryStore, Store, open_store
 from .entries import PromptOptions, ResourceOptions, ToolOptions, prompt_entry, resource_entry, tool_entry
 from .handlers import Handler
 from .job import Runtime, Step
-from .offer import Offer
+from .registrations import Registrations
 from .typed import to_json
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class ServerBase:
             "state_keys": [os.urandom(32)] if state_keys is None else state_keys,
             "limits": limits,
         }
-        self._offer = Offer(instructions)
+        self._registrations = Registrations(instructions)
         if lifespan is not None:
             self.lifespan(lifespan)
         self._trace: TraceFile | None = None
@@ -121,7 +121,7 @@ class ServerBase:
     def add_resource(
         self, function: Callable[..., Any], uri: str, **options: Unpack[ResourceOptions]
     ) -> None:
-        replaces = ("resources", uri) in self._offer.entries
+        replaces = ("resources", uri) in self._registrations.entries
         self._put(resource_entry(function, uri, options, self.limits))
         if replaces:
             self.resource_updated(uri)
@@ -138,40 +138,40 @@ class ServerBase:
 
     def resource_updated(self, uri: str) -> None:
         """Say that a resource's content changed. Its subscribers hear of it."""
-        self._offer.change(lambda hub, now: hub.resource_updated(str(uri), now=now))
+        self._registrations.change(lambda hub, now: hub.resource_updated(str(uri), now=now))
 
     def complete_elicitation(self, elicitation_id: str) -> None:
         """Say that the user has done what they were sent to a URL for."""
-        self._offer.change(lambda hub, now: hub.complete_elicitation(elicitation_id, now=now))
+        self._registrations.change(lambda hub, now: hub.complete_elicitation(elicitation_id, now=now))
 
     # Extensions and hooks.
 
     def add_extension(self, identifier: str, settings: Object | None = None) -> None:
         """Declare an extension, such as `com.example/search`, to clients that connect from now on."""
         check_identifier(identifier)
-        self._offer.add_extension(identifier, snapshot(to_json(settings or {}), self.limits))
+        self._registrations.add_extension(identifier, snapshot(to_json(settings or {}), self.limits))
 
     def remove_extension(self, identifier: str) -> None:
         """Withdraw an extension, with its methods and notifications."""
         check_identifier(identifier)
-        self._offer.remove_extension(identifier)
+        self._registrations.remove_extension(identifier)
 
     def method(self, name: str, *, extension: str | None = None) -> Callable[[_F], _F]:
         """Answer a namespaced method with `function(params)`. Clients must have declared `extension`."""
         self._check_extension_method(name, extension)
-        return _registering(lambda found: self._offer.add_method(name, Handler(found), extension))
+        return _registering(lambda found: self._registrations.add_method(name, Handler(found), extension))
 
     def notification(self, name: str, *, extension: str | None = None) -> Callable[[_F], _F]:
         """Run `function(params)` for each namespaced notification of this name."""
         self._check_extension_method(name, extension)
-        return _registering(lambda found: self._offer.add_notification(name, found, extension))
+        return _registering(lambda found: self._registrations.add_notification(name, found, extension))
 
     def middleware(self, function: _F) -> _F:
         """Run `function(ctx, call_next)` around every handler; the first one added is the outermost.
 
         `call_next()` gives the result in wire form, or raises what the handler raised.
         """
-        self._offer.add_middleware(function)
+        self._registrations.add_middleware(function)
         return function
 
     def lifespan(self, function: _F) -> _F:
@@ -182,7 +182,7 @@ class ServerBase:
         """
         if inspect.iscoroutinefunction(function):
             raise TypeError("a lifespan must yield: the server runs while it waits there")
-        self._offer.set_lifespan(function)
+        self._registrations.set_lifespan(function)
         return function
 
     # For runtimes.
@@ -224,10 +224,13 @@ class ServerBase:
         return self
 
     def _attach(self, runtime: Runtime) -> None:
-        self._offer.attach(runtime)
+        self._registrations.attach(runtime)
 
     def _detach(self, runtime: Runtime) -> None:
-        self._offer.detach(runtime)
+        self._registrations.detach(runtime)
+
+    def _open_lifespan(self) -> Any:
+        return self._registrations.open_lifespan(self)
 
     def _authorize(self, errand: Errand, submit: Callable[[Step], object]) -> None:
         """Run an OAuth flow. Only a gateway is asked to, for the tokens of its backends."""
@@ -235,15 +238,15 @@ class ServerBase:
 
     def _check_extension_method(self, name: str, extension: str | None) -> None:
         check_method(name)
-        if extension is not None and extension not in self._offer.extensions:
+        if extension is not None and extension not in self._registrations.extensions:
             raise Misuse(f"the extension {extension!r} is not declared; call add_extension first")
 
     def _put(self, entry: Entry) -> None:
-        self._offer.put(entry)
+        self._registrations.put(entry)
 
     def _remove(self, kind: str, key: str) -> bool:
         check_type("the name or URI to remove", key, str)
-        return self._offer.remove(kind, key)
+        return self._registrations.remove(kind, key)
 
     def __repr__(self) -> str:
         return f"<Server {self.name!r}>"

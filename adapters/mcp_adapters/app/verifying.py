@@ -13,7 +13,10 @@ from .typed import is_async
 
 
 class Verifiers:
-    """A plain one gets a thread. A coroutine goes to `await_it`, which is the runtime's."""
+    """Runs token verifiers.
+
+    A plain function gets a thread, and a coroutine is passed to the runtime's `await_it`.
+    """
 
     def __init__(
         self, driver: DriverBase, limits: Limits, await_it: Callable[[Verify, Coroutine[Any, Any, Any]], None]
@@ -30,7 +33,7 @@ class Verifiers:
         # core's timeout is the answer.
         elif len(self._threads) < self._limits.verifications:
             try:
-                self._driver.offload(self._call, action, crew=self._threads)
+                self._driver.offload(self._call, action, group=self._threads)
             except RuntimeError as error:
                 self._driver.submit(self._step(action, error))
 

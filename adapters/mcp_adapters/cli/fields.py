@@ -22,6 +22,8 @@ _BOUNDS = {
 
 
 class Field:
+    """Shows one field of an elicitation form, and parses what is typed for it."""
+
     def __init__(self, name: str, schema: Any, required: bool) -> None:
         self.name = name
         self.required = required

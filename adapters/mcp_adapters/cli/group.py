@@ -30,6 +30,8 @@ _COMMANDS = (
 
 
 class _Commands(click.Group):
+    """A group that imports each command only when it is needed."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

@@ -49,6 +49,8 @@ def protection_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class ProtectionOptions(NamedTuple):
+    """The values of the options that protect an HTTP endpoint."""
+
     token_env: str | None
     token_file: str | None
     issuer: str | None
@@ -110,7 +112,7 @@ class ProtectionOptions(NamedTuple):
         for token, *rest in (line.split() for line in text.splitlines() if line.strip()[:1] not in "#"):
             if token in tokens:
                 raise Misuse(f"{source}: token {len(tokens) + 1} repeats an earlier one")
-            # Tokens with no owner are strangers to each other, and stay themselves when lines move.
+            # Each token without an owner is a separate principal, which does not depend on its line number.
             owner = rest[0] if rest else f"token-{digest(ascii(token)).hex()[:16]}"
             tokens[token] = Principal(owner, scopes=frozenset({*self.scopes, *rest[1:]}))
         if not tokens:

@@ -26,6 +26,8 @@ _ACTIONS = {"yes": "accept", "no": "decline", "cancel": "cancel"}
 
 
 class Interviewer:
+    """Asks a server's elicitation questions at the terminal, one at a time."""
+
     def __init__(self, reporter: Reporter, server_name: Callable[[], object]) -> None:
         self._reporter = reporter
         self._server_name = server_name

@@ -87,14 +87,14 @@ class Reloader:
 
         self._seen, stopped = self._look(), threading.Event()
         with serving(server) as runtime:
-            runtime.driver.errands.spawn(watch)
+            runtime.driver.background.spawn(watch)
             try:
                 serve()
             finally:
                 stopped.set()
 
     def _saved(self) -> bool:
-        """A save is over when two looks agree and the file is there."""
+        """Whether a save has finished: two polls in a row agree, and the file exists."""
         before, self._seen = self._seen, self._look()
         return self._seen == before != self._loaded and self._seen[self._file.path] is not None
 
@@ -113,7 +113,7 @@ class Reloader:
         self._loaded |= _stamps(path for path in paths if path not in self._loaded)
 
     def _neighbours(self) -> list[str]:
-        """The mend for a broken import may be a file that does not exist yet."""
+        """Paths to watch after a failed import, since the fix may be a file that does not exist yet."""
         return glob.glob(os.path.join(glob.escape(self._file.folder), "*.py"))
 
     def _own_modules(self) -> dict[str, str]:
@@ -151,7 +151,7 @@ class Reloader:
         self._broken = False
         used = {self._file.path, *self._own_modules().values()}
         self._loaded = {path: stamp for path, stamp in self._loaded.items() if path in used}
-        for kind, uri in list(runtime.server._offer.entries):
+        for kind, uri in list(runtime.server._registrations.entries):
             if kind == RESOURCES.name:
                 runtime.server.resource_updated(uri)  # New code may give new content.
         remark(f"Reloaded {self._file.label}.")

@@ -23,7 +23,10 @@ _GATEWAY = "mcp_adapters.gateway"
 
 
 class Reporter(logging.Handler):
-    """Logs come through `logging` and not `client.events()`, which would fetch every list as well."""
+    """Prints logs and progress.
+
+    Logs come from `logging`, since `client.events()` would also fetch every list.
+    """
 
     def __init__(self, quiet: bool = False) -> None:
         super().__init__()
@@ -67,7 +70,7 @@ class Reporter(logging.Handler):
                 self.say(f"[stderr] {text.removeprefix(_STDERR)}")
         elif record.name == _GATEWAY and record.levelno < logging.WARNING:
             backend, found, line = text.partition(f": {_STDERR}")
-            if found:  # The rest is news of backends that are well.
+            if found:  # Other records are about healthy backends.
                 self.say(f"[stderr] {backend}: {line}")
         elif record.exc_info and record.exc_info[1]:
             self.say(f"[error] {text}: {sentence(record.exc_info[1])}")

@@ -39,6 +39,8 @@ _LEAST_START = 5.0
 
 @attrs.frozen(kw_only=True)
 class Target:
+    """The server that a command was pointed at, with the options for connecting to it."""
+
     address: str | Command | None = attrs.field(repr=False)
     config: str | None
     headers: dict[str, str] = attrs.field(repr=False)
@@ -103,7 +105,10 @@ class Target:
 
 
 class TargetCommand(click.Command):
-    """With `--config`, the first argument is not a TARGET. Without, it may be one that lacks its quotes."""
+    """A command that takes a TARGET.
+
+    With `--config` it takes none; without, its TARGET may lack its quotes.
+    """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         options = args[: args.index("--")] if "--" in args else args

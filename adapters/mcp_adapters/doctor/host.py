@@ -21,7 +21,10 @@ _INTERVAL = 0.25
 
 
 class HostDoctor(Server):
-    """The file is rewritten whenever the report changes, since a host may kill its servers outright."""
+    """The server that examines hosts.
+
+    It saves its report at each change, since a host may kill it outright.
+    """
 
     def __init__(self, path: pathlib.Path | None, render: Callable[[Object], str]) -> None:
         version = importlib.metadata.version("mcp-sansio")
@@ -32,17 +35,17 @@ class HostDoctor(Server):
             page_size=PAGE_SIZE,
             lifespan=self._keep_file,
         )
-        self._clinic: HostCheckServer | None = None
+        self._checks: HostCheckServer | None = None
         self._path = path
         self._render = render
         self._written: str | None = None
 
     def report(self) -> Object:
-        return self._clinic.report() if self._clinic else {"hosts": [], "violations": []}
+        return self._checks.report() if self._checks else {"hosts": [], "violations": []}
 
     def _attach(self, runtime: Runtime) -> None:
         def start(now: float) -> None:
-            self._clinic = HostCheckServer(runtime.hub, now=now)
+            self._checks = HostCheckServer(runtime.hub, now=now)
 
         runtime.submit(start)
 

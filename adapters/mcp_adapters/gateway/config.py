@@ -19,6 +19,8 @@ from .variables import Variables
 
 @attrs.frozen
 class Config:
+    """The backends that a configuration describes, and the problems of its bad entries."""
+
     backends: dict[str, BackendSpec]
     problems: dict[str, str]
     """Why each bad entry cannot be used."""
@@ -31,7 +33,10 @@ def read_config(
     limits: Limits = DEFAULT_LIMITS,
     environment: Mapping[str, str] = os.environ,
 ) -> Config:
-    """Raises `ConfigError` only where no entry can be told from another. `path` is the document's file."""
+    """Read every entry.
+
+    Raises `ConfigError` only if the list of servers is unusable. `path` is the document's file.
+    """
     entries: dict[str, Any] = {}
     remarks = []
     for table in _tables(document):

@@ -44,6 +44,8 @@ def parse(data: bytes) -> Any:
 
 
 class Number(str):
+    """A JSON number, kept as the text that it was written in."""
+
     __slots__ = ()
 
 

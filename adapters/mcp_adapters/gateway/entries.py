@@ -51,6 +51,8 @@ def read_entry(name: str, entry: Any, variables: Variables, limits: Limits) -> B
 
 
 class _Fields:
+    """Reads an entry's fields by type, under any of the names that hosts give them."""
+
     def __init__(self, entry: Mapping[str, Any], variables: Variables) -> None:
         self.raw = {key: value for key, value in entry.items() if value is not None and value != ""}
         self.variables = variables

@@ -18,6 +18,8 @@ def stored_logins() -> OAuth:
 
 @attrs.frozen(kw_only=True)
 class LoggedInSpec(BackendSpec):
+    """A backend at a URL, whose requests carry the token of a stored login."""
+
     def binding(self, agenda: Agenda, limits: Limits) -> ClientBinding:
         assert self.url is not None
         auth = stored_logins()._for(self.url)

@@ -70,7 +70,7 @@ class Gateway(Server):
         self._source = Source(config, limits)
         self._unprotected = unprotected
         self._single = False
-        self._machines: dict[Hub, core.Gateway] = {}
+        self._gateways: dict[Hub, core.Gateway] = {}
 
     def run(
         self,
@@ -112,21 +112,21 @@ class Gateway(Server):
     # For runtimes.
 
     def _for_one_client(self) -> Server:
-        """Runtimes are shared by server, so a twin gets a runtime, and backends, of its own."""
+        """Return a copy. Each server object has its own runtime, so the copy gets backends of its own."""
         twin = copy.copy(self)
-        twin._single, twin._offer = True, self._offer.unattached()
+        twin._single, twin._registrations = True, self._registrations.unattached()
         return twin
 
     def _attach(self, runtime: Runtime) -> None:
         hub = runtime.hub
 
         def configure(backends: list[core.BackendSpec], now: float) -> None:
-            if hub in self._machines:
-                self._machines[hub].configure(backends, now=now)
+            if hub in self._gateways:
+                self._gateways[hub].configure(backends, now=now)
 
         def start(backends: list[core.BackendSpec], now: float) -> None:
-            self._machines[hub] = self._make(hub, backends, now=now, single=self._single)
-            hub.on_close.append(lambda: self._machines.pop(hub).close(now=hub.agenda.now))
+            self._gateways[hub] = self._make(hub, backends, now=now, single=self._single)
+            hub.on_close.append(lambda: self._gateways.pop(hub).close(now=hub.agenda.now))
 
         def take(step: Callable[..., None]) -> Callable[[list[core.BackendSpec]], None]:
             return lambda backends: runtime.submit(functools.partial(step, backends))
@@ -146,13 +146,13 @@ class Gateway(Server):
     def _new_http(self, hub: Hub, settings: HttpSettings | None) -> HttpServer:
         from mcp_core.bindings.http_server.pages import Page
 
-        http, machine = super()._new_http(hub, settings), self._machines[hub]
+        http, gateway = super()._new_http(hub, settings), self._gateways[hub]
 
         def show_health(exchange: Exchange) -> None:
-            exchange.respond(200, encode(health(machine)))
+            exchange.respond(200, encode(health(gateway)))
 
         def show_metrics(exchange: Exchange) -> None:
-            exchange.respond(200, metrics(machine).encode(), "text/plain; version=0.0.4; charset=utf-8")
+            exchange.respond(200, metrics(gateway).encode(), "text/plain; version=0.0.4; charset=utf-8")
 
         http.pages |= {"/health": Page(show_health), "/metrics": Page(show_metrics)}
         return http

@@ -23,7 +23,7 @@ _POLL = 0.1
 
 
 class Source:
-    """Raises `ConfigError` for a configuration that cannot be used at all."""
+    """Reads the configuration, and follows its file. Raises `ConfigError` if it cannot be used at all."""
 
     def __init__(self, config: str | os.PathLike[str] | Mapping[str, Any], limits: Limits) -> None:
         self._limits = limits
@@ -105,7 +105,7 @@ class Source:
                 follower(list(backends.values()))
 
     def _say(self, warnings: list[str]) -> None:
-        """Hosts save their own state in the same file, and what is still wrong then is no news."""
+        """Log only new problems, since hosts often rewrite the file to save their own state."""
         for warning in warnings:
             if warning not in self._said:
                 log.warning("%s", printable(warning))

@@ -22,6 +22,8 @@ _LONG_SEGMENT = re.compile(r"/([\w%=+~-]{20,})(?=[/?#]|$)")
 
 
 class Variables:
+    """Expands the variables of one entry, and collects the values that may be secrets."""
+
     def __init__(self, environment: Mapping[str, str], folder: Path) -> None:
         """`folder` is where the file is."""
         self._environment = environment
@@ -40,7 +42,7 @@ class Variables:
         return tuple(sorted(self._secrets))
 
     def expand(self, text: str) -> str:
-        """Once: what a variable holds is not looked at again."""
+        """Expand the variables in a text. A variable's value is not expanded again."""
         return _REFERENCE.sub(self._value, text)
 
     def hide_setting(self, name: str, value: str) -> None:

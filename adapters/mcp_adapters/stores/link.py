@@ -30,7 +30,10 @@ _LOG_AGAIN = 10
 
 
 class StoreLink:
-    """`join`, `settle` and `leave` block, and need the driver to be running meanwhile."""
+    """Performs a hub's store requests in order, and connects a replica to the bus.
+
+    `join`, `settle` and `leave` block, and need the driver to be running meanwhile.
+    """
 
     def __init__(self, store: Store, hub: Hub, driver: DriverBase) -> None:
         self.shared = store.shared
@@ -38,7 +41,7 @@ class StoreLink:
         self._store = store
         self._hub = hub
         self._driver = driver
-        self._lane = SerialThread(driver.pool)
+        self._serial = SerialThread(driver.pool)
         self._waiting: deque[StoreRequest] = deque()
         self._cluster: Cluster
         self._membership = threading.Lock()
@@ -49,7 +52,7 @@ class StoreLink:
     @property
     def idle(self) -> bool:
         """There is nothing for `leave` to do."""
-        return not self.shared and not self._lane
+        return not self.shared and not self._serial
 
     def make_replica(self, *, share_key: bool) -> None:
         from mcp_core.replicas.cluster import Cluster
@@ -62,12 +65,15 @@ class StoreLink:
     def request(self, request: StoreRequest) -> None:
         if self._store.blocking:
             self._waiting.append(request)
-            self._lane.spawn(self._perform_waiting)
+            self._serial.spawn(self._perform_waiting)
         else:
             self._driver.submit(self._perform([request]))
 
     def join(self) -> None:
-        """Once the hub is filled: hear the others, and wait briefly for the shared key."""
+        """Subscribe to the other replicas, and wait briefly for the shared key.
+
+        Call it once the hub is filled.
+        """
         with self._membership:
             if not self.joined:
                 self._driver.submit(lambda now: self._cluster.start())
@@ -96,7 +102,7 @@ class StoreLink:
 
     def leave(self) -> None:
         """Once the hub is closed: finish its last writes."""
-        self._lane.join(self._hub.limits.store_timeout)
+        self._serial.join(self._hub.limits.store_timeout)
         if self.shared:
             with self._membership:
                 self.joined = True  # A `join` that was given up, and has yet to run, must do nothing.
@@ -110,7 +116,7 @@ class StoreLink:
         self._driver.submit(lambda now: self._cluster.bus_restored(now=now))
 
     def _perform_waiting(self) -> None:
-        """All at once, so that no backlog builds up behind a store that is slow to fail."""
+        """Perform all waiting requests as one batch, so that none pile up behind a slow failure."""
         if requests := [self._waiting.popleft() for _ in range(len(self._waiting))]:
             self._driver.submit(self._perform(requests))
 
@@ -134,7 +140,7 @@ class StoreLink:
                 self._hub.stored(request, outcome, now=now)
 
     def _report(self, reason: str | None, cause: Exception | None) -> None:
-        """Not a line a request, even if reads work and writes fail."""
+        """Log the store's failures and recoveries, without a line for every request."""
         now = time.monotonic()
         if reason is not None and (reason != self._logged[0] or now > self._logged[1] + _LOG_AGAIN):
             self._logged, self._down = (reason, now), True

@@ -47,6 +47,8 @@ _REASONS = (
 
 
 class RedisStore:
+    """A store whose values are Redis keys, and whose bus is a Redis channel."""
+
     blocking = shared = True
 
     def __init__(
@@ -123,7 +125,7 @@ class RedisStore:
     def _listen(
         self, bus: Any, receive: Callable[[bytes], None], joined: Callable[[], None], left: threading.Event
     ) -> None:
-        """Until the connection fails. One that has died in silence is found out by a ping."""
+        """Read the bus until the connection fails. A ping detects one that has died silently."""
         bus.subscribe(self._channel)
         heard_at, pinged = time.monotonic(), False
         while True:
@@ -197,7 +199,7 @@ def _outcome(request: StoreRequest, reply: Any) -> Outcome:
 
 
 def _explain(error: Exception) -> StoreError:
-    """redis-py's own messages have addresses and stored values in them."""
+    """Describe a failure in our own words, since redis-py's messages hold addresses and stored values."""
     if isinstance(error, redis.ConnectionError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
         return StoreError("the certificate of Redis is not trusted")
     reasons = (reason for kind, reason in _REASONS if isinstance(error, kind))

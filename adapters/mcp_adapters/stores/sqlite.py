@@ -20,6 +20,8 @@ _SWEEP = 10
 
 
 class SqliteStore:
+    """A store whose values and bus are tables of one SQLite file."""
+
     blocking = shared = True
 
     def __init__(self, path: str, namespace: str, timeout: float) -> None:

@@ -26,10 +26,12 @@ _IDENTITY = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_applicat
 
 
 class Locked(StoreError):
-    pass
+    """Another process held the file's lock for too long."""
 
 
 class SqliteFile:
+    """Opens the file, checks its schema, and runs transactions on it."""
+
     def __init__(self, path: str, timeout: float) -> None:
         self.path = os.path.abspath(path)
         self._timeout = timeout
@@ -89,7 +91,7 @@ class SqliteFile:
         return connection
 
     def _enter_wal_mode(self, connection: sqlite3.Connection) -> None:
-        """For this, SQLite does not wait for another process's lock by itself."""
+        """Switch to WAL mode, with retries: SQLite does not wait for another process's lock here."""
         deadline = time.monotonic() + self._timeout
         while True:
             try:

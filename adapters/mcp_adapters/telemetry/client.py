@@ -15,6 +15,8 @@ from .conventions import Conventions, extract, inject
 
 
 class ClientSpans:
+    """Starts and ends the spans of one client's calls."""
+
     def __init__(self, conventions: Conventions, session: ClientSession, url: str | None) -> None:
         self._conventions = conventions
         self._session = session

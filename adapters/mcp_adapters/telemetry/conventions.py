@@ -25,6 +25,8 @@ _LONGEST_URI = 2000
 
 
 class Conventions:
+    """Starts and ends spans, with the names and attributes of the semantic conventions."""
+
     def __init__(self, provider: TracerProvider | None, content: bool) -> None:
         self._tracer = trace.get_tracer("mcp-sansio", tracer_provider=provider)
         self._content = content
@@ -99,7 +101,7 @@ class Conventions:
 
 
 def extract(meta: Any, base: Context) -> Context:
-    """`base`, with whatever valid context `meta` carries."""
+    """`base`, with any valid trace context that `meta` carries (SEP-414)."""
     if type(meta) is not dict:
         return base
     # Propagators are written for HTTP headers, and quote what they cannot read in their logs.
@@ -125,7 +127,7 @@ def _error_type(method: str, outcome: Any) -> str | None:
         case ProtocolError() | RemoteError():
             return str(outcome.code)
         case None if method == "subscriptions/listen":
-            return None  # Giving it up is how a listen ends.
+            return None  # Cancellation is the normal end of `subscriptions/listen`.
         case None | CallCancelled():
             return "cancelled"
         case CallTimeout():

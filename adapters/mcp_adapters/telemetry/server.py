@@ -17,6 +17,8 @@ _AsyncRun: TypeAlias = Callable[[ServerCall], Coroutine[Any, Any, Outcome]]
 
 
 class ServerSpans:
+    """Starts and ends the spans of one hub's requests, as its actions report them."""
+
     def __init__(self, conventions: Conventions, hub: Hub, submit: Callable[[Step], None]) -> None:
         self._conventions = conventions
         self._submit = submit

@@ -19,7 +19,7 @@ from ..app.operations import Operation
 from ..app.pool import SerialThread
 from ..app.typed import is_async
 from .driver import Driver
-from .waiting import SLICE, patiently
+from .waiting import SLICE, wait_interruptibly
 
 if TYPE_CHECKING:
     from mcp_core.models import CallToolResult
@@ -33,7 +33,7 @@ def check_plain(name: str, callback: Callable[..., Any] | None) -> None:
 
 
 def call_plain(name: str, callback: Callable[[Any], _T], argument: Any) -> _T:
-    """For the function that looks plain and returns a coroutine."""
+    """Call a function, and refuse it if it turns out to return a coroutine."""
     value = callback(argument)
     if inspect.iscoroutine(value):
         value.close()
@@ -57,7 +57,7 @@ class Waiter(Generic[_T]):
         self.operation = operation
         self._session = session
         self._reports: deque[Progressed] = deque(maxlen=1000)
-        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._refusal: Exception | None = None
         self._over = False
 
@@ -71,7 +71,7 @@ class Waiter(Generic[_T]):
                     call_plain("on_progress", on_progress, self._reports.popleft())
                 else:
                     with contextlib.suppress(queue.Empty):
-                        self._bell.get(timeout=SLICE)
+                        self._wakeups.get(timeout=SLICE)
         except BaseException:
             self.driver.submit(lambda now: self.cancel("the caller gave up", now))
             raise
@@ -97,15 +97,15 @@ class Waiter(Generic[_T]):
             self._end()
         elif self.operation.on_progress is not None:
             self._reports.append(event)
-            self._bell.put(None)
+            self._wakeups.put(None)
 
     def _end(self) -> None:
         self._over = True
-        self._bell.put(None)
+        self._wakeups.put(None)
 
 
 class Cancelled(CallCancelled, CancelledError):
-    """Caught by code that expects a future, and by code that expects a call."""
+    """A cancellation that can be caught both as a future's and as a call's."""
 
 
 class ToolCall(ToolCallBase, Future["CallToolResult"]):
@@ -117,7 +117,7 @@ class ToolCall(ToolCallBase, Future["CallToolResult"]):
     def __init__(self, waiter: Waiter[CallToolResult]) -> None:
         Future.__init__(self)
         self._waiter = waiter
-        self._lane = SerialThread(waiter.driver.pool)
+        self._serial = SerialThread(waiter.driver.pool)
         self._reports: deque[Progressed] = deque(maxlen=1000)
         ToolCallBase.__init__(self, waiter.operation)
         waiter.run(self._take)
@@ -135,7 +135,7 @@ class ToolCall(ToolCallBase, Future["CallToolResult"]):
     def exception(self, timeout: float | None = None) -> BaseException | None:
         try:
             if not self.done():
-                patiently(lambda seconds: concurrent.futures.wait([self], seconds).done, timeout)
+                wait_interruptibly(lambda seconds: concurrent.futures.wait([self], seconds).done, timeout)
             return super().exception(0)
         except CancelledError:
             raise Cancelled(str(self.call.outcome or "the call was cancelled")) from None
@@ -164,7 +164,7 @@ class ToolCall(ToolCallBase, Future["CallToolResult"]):
         if self.done():
             super().add_done_callback(lambda _: fn(self))
         else:
-            super().add_done_callback(lambda _: self._lane.spawn(fn, self))
+            super().add_done_callback(lambda _: self._serial.spawn(fn, self))
 
     def _take(self, event: Event) -> None:
         if self._operation.on_progress is None:
@@ -173,9 +173,9 @@ class ToolCall(ToolCallBase, Future["CallToolResult"]):
         elif isinstance(event, Progressed):
             self._reports.append(event)
             if len(self._reports) == 1:
-                self._lane.spawn(self._report, self._operation.on_progress)
+                self._serial.spawn(self._report, self._operation.on_progress)
         else:
-            self._lane.spawn(self._settle)
+            self._serial.spawn(self._settle)
 
     def _report(self, on_progress: Callable[[Progressed], Any]) -> None:
         while self._reports:

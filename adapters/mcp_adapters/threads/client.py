@@ -18,7 +18,7 @@ from ..app.pool import ThreadGroup
 from . import connections
 from .calls import ToolCall, Waiter, call_plain, check_plain
 from .driver import Driver
-from .waiting import patiently
+from .waiting import wait_interruptibly
 
 if TYPE_CHECKING:
     from mcp_core.models import CallToolResult
@@ -86,7 +86,7 @@ class Client(ClientBase):
         check_plain("on_elicit", self._callbacks["elicitation"])
         check_plain("on_sample", self._callbacks["sampling"])
         if self._target is not None:
-            self._target._offer.check_plain()
+            self._target._registrations.check_plain()
         with _connecting:
             self._check_unused()
             driver = Driver(self._session.agenda, self._perform)
@@ -99,7 +99,8 @@ class Client(ClientBase):
             self._driver = driver
             driver.submit(self._start)
         try:
-            atexit.register(self.close)  # What Ctrl-C cancelled must still be said, and a session ended.
+            # After Ctrl-C, cancellations must still be sent and the session ended.
+            atexit.register(self.close)
             self._wait_ready()
         except BaseException:
             self.close()
@@ -195,7 +196,9 @@ class Events:
         """The next event, or None when there will be no more. Raises `TimeoutError` if none comes in time."""
         buffer = self._buffer
         with self._changed:
-            if not patiently(functools.partial(self._changed.wait_for, lambda: buffer.ready), timeout):
+            if not wait_interruptibly(
+                functools.partial(self._changed.wait_for, lambda: buffer.ready), timeout
+            ):
                 raise TimeoutError(f"no event came within {timeout} seconds")
             return buffer.take()
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 from mcp_core import Channel, Limits, PipeServer
 from mcp_core.bindings.pipe_client import PipeChannel
 
-from ..app.driver import LAST_WORDS
+from ..app.driver import FINAL_READ
 from ..app.pool import ThreadGroup
 from ..app.server import ServerBase
 from ..processes import Child, Command
@@ -30,10 +30,10 @@ _T = TypeVar("_T")
 
 
 def start(
-    crew: ThreadGroup, driver: Driver, channel: Channel, limits: Limits, tls: SSLContext | None
+    group: ThreadGroup, driver: Driver, channel: Channel, limits: Limits, tls: SSLContext | None
 ) -> None:
     try:
-        crew.spawn(_connect, driver, channel, limits, tls)
+        group.spawn(_connect, driver, channel, limits, tls)
     except RuntimeError as error:  # The system has no more threads to give.
         _lose(driver, channel, str(error))
 
@@ -130,7 +130,7 @@ def _subprocess(driver: Driver, channel: PipeChannel, command: Command, grace: f
 
     def watch_exit() -> None:
         child.wait()
-        pump.stopped.wait(LAST_WORDS)  # Something else may hold its pipes open.
+        pump.stopped.wait(FINAL_READ)  # Something else may hold its pipes open.
         pump.stop()
 
     def discard() -> None:
@@ -149,11 +149,11 @@ def _subprocess(driver: Driver, channel: PipeChannel, command: Command, grace: f
         watchers.spawn(read_stderr)
         watchers.spawn(watch_exit)
         pump.stopped.wait()
-        helpers.join(LAST_WORDS)
+        helpers.join(FINAL_READ)
         if not helpers:  # Otherwise a write is blocked, and only the end of the process will free it.
             child.stdin.close()
         helpers.spawn(discard)
-        watchers.join(LAST_WORDS * 2)
+        watchers.join(FINAL_READ * 2)
         _lose(driver, channel, child.describe_exit())
         child.stop(grace)
         rest.interrupt()

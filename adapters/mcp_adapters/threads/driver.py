@@ -22,10 +22,10 @@ _LONGEST_SLEEP = 3600
 
 
 class Driver(DriverBase):
-    """The library's own threads `take` steps. The application's only `submit` them.
+    """Drives the core on threads.
 
-    So a `KeyboardInterrupt` cannot land in the middle of the core, and a signal handler cannot find that its
-    own thread has the lock.
+    The library's own threads `take` steps; the application's only `submit` them. So a `KeyboardInterrupt`
+    cannot land in the middle of the core, and a signal handler cannot find that its own thread has the lock.
     """
 
     def __init__(self, agenda: Agenda, perform: Callable[[Action], None]) -> None:
@@ -34,7 +34,7 @@ class Driver(DriverBase):
         self._core, self._order = threading.Lock(), threading.Lock()
         self._due: deque[Action | Exception] = deque()
         self._performer: int | None = None
-        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._alarm_at = math.inf
         self._thread = threading.Thread(target=self._keep_time, name="mcp-sansio driver", daemon=True)
         self._thread.start()
@@ -67,22 +67,22 @@ class Driver(DriverBase):
                     # An alarm that rings early does no harm, so it is only ever moved forward.
                     if when is not None and when < self._alarm_at:
                         self._alarm_at = when
-                        self._bell.put(None)
+                        self._wakeups.put(None)
         finally:
             if self._due and not self.performing:
                 self._flush()
 
     def stop(self, timeout: float) -> None:
-        self.errands.join(timeout)
+        self.background.join(timeout)
         self._stopped = True
-        self._bell.put(None)
+        self._wakeups.put(None)
         self._thread.join(timeout)
         self.take(lambda now: None)
         self.pool.close()
         self.pool.join()
 
     def _flush(self) -> None:
-        # Waiting for a turn is what keeps a reader from running ahead of a slow log.
+        # Waiting for this lock keeps a reader from running ahead of a slow log.
         with self._order:
             self._performer = threading.get_ident()
             try:
@@ -97,9 +97,9 @@ class Driver(DriverBase):
     def _step_failed(self, error: Exception) -> None:
         self._due.append(error)  # Logging runs the application's code, so it waits for the lock's release.
 
-    def _summon(self) -> None:
-        if self._bell.empty():  # A flag of our own would be left wrong by an ill-timed Ctrl-C.
-            self._bell.put(None)
+    def _schedule_catch_up(self) -> None:
+        if self._wakeups.empty():  # A flag of our own would be left wrong by an ill-timed Ctrl-C.
+            self._wakeups.put(None)
 
     def _keep_time(self) -> None:
         def ring(now: float) -> None:
@@ -109,7 +109,7 @@ class Driver(DriverBase):
 
         while not self._stopped:
             with contextlib.suppress(queue.Empty):
-                self._bell.get(timeout=min(max(self._alarm_at - time.monotonic(), 0), _LONGEST_SLEEP))
+                self._wakeups.get(timeout=min(max(self._alarm_at - time.monotonic(), 0), _LONGEST_SLEEP))
             try:
                 self.take(ring)
             except Exception:

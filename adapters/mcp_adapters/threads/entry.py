@@ -13,7 +13,7 @@ from ..stdio import claim_stdio, may_handle_sigterm, terminate
 from .pump import Pump
 from .runtime import serving
 from .streams import PipeStream
-from .waiting import patiently
+from .waiting import wait_interruptibly
 
 if TYPE_CHECKING:
     from mcp_core.http import HttpSettings
@@ -30,7 +30,7 @@ def run(server: ServerBase, http: str | int | None, settings: "HttpSettings | No
 
 
 def serve_stdio(server: ServerBase) -> None:
-    server._offer.check_plain()  # Before the streams are taken, which is for good.
+    server._registrations.check_plain()  # Check first, since taking over stdio cannot be undone.
     stream = PipeStream(*claim_stdio())
     with serving(server) as runtime:
         driver = runtime.driver
@@ -39,14 +39,14 @@ def serve_stdio(server: ServerBase) -> None:
         try:
             with on_terminate(lambda: driver.submit(functools.partial(terminate, channel))):
                 driver.pool.start(pump.run)
-                patiently(pump.stopped.wait)
+                wait_interruptibly(pump.stopped.wait)
         finally:
             driver.submit(lambda now: channel.connection_lost("the connection closed", now=now))
 
 
 @contextlib.contextmanager
 def on_terminate(callback: Callable[[], object]) -> Iterator[None]:
-    """The callback interrupts this thread, so it must take no lock."""
+    """Call `callback` on SIGTERM. It interrupts this thread, so it must take no lock."""
     if not may_handle_sigterm():
         yield
         return

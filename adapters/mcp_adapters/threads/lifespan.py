@@ -1,19 +1,24 @@
 """A server's lifespan hook, held open by a thread of its own, so that it ends where it began."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
+from mcp_core import Limits
+
 from ..app.job import log
-from ..app.offer import needs_loop
 from ..app.pool import Pool, ThreadGroup
-from ..app.server import ServerBase
-from .waiting import patiently
+from ..app.registrations import needs_loop
+from .waiting import wait_interruptibly
 
 
 class Lifespan:
-    def __init__(self, server: ServerBase, pool: Pool) -> None:
+    """Enters the lifespan hook in a thread, and leaves it in the same thread when `exit` is called."""
+
+    def __init__(self, open_hook: Callable[[], Any], limits: Limits, pool: Pool) -> None:
         self.value: Any = None
-        self._server = server
+        self._limits = limits
+        self._open = open_hook
         self._error: BaseException | None = None
         self._entered, self._leave = threading.Event(), threading.Event()
         self._holder = ThreadGroup(pool)
@@ -21,7 +26,7 @@ class Lifespan:
 
     def entered(self) -> None:
         """Raises what the hook raised on its way in."""
-        patiently(self._entered.wait)
+        wait_interruptibly(self._entered.wait)
         if self._error is not None:
             raise self._error
 
@@ -29,11 +34,11 @@ class Lifespan:
         """Let the hook clean up, for as long as the limit `drain_timeout`."""
         self._leave.set()
         if self._entered.is_set():
-            self._holder.join(self._server.limits.drain_timeout)
+            self._holder.join(self._limits.drain_timeout)
 
     def _hold(self) -> None:
         try:
-            manager = self._server._offer.open_lifespan(self._server)
+            manager = self._open()
             if hasattr(manager, "__aenter__") and not hasattr(manager, "__enter__"):
                 raise needs_loop(["the lifespan"])
             with manager as self.value:

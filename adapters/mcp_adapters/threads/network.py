@@ -25,12 +25,15 @@ _T = TypeVar("_T")
 
 
 class ClientStream(SocketStream):
-    """Two threads cannot use one TLS connection at once, so they take turns, and wait outside their turns."""
+    """A client's socket.
+
+    TLS allows one thread at a time, so each read or write takes a lock, and waits outside it.
+    """
 
     def __init__(self, connection: socket.socket) -> None:
         super().__init__(connection)
         connection.setblocking(False)
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def writable(self) -> bool:
         return not peer_has_closed(self._socket)
@@ -50,7 +53,7 @@ class ClientStream(SocketStream):
     def _attempt(self, operation: Callable[[], _T], *, writing: bool) -> _T:
         while True:
             try:
-                with self._turn:
+                with self._lock:
                     return operation()
             except BlockingIOError:
                 ready([self._socket.fileno()], writing=writing)
@@ -60,7 +63,7 @@ class ClientStream(SocketStream):
 
 
 def serve_http(server: ServerBase, address: str | int, settings: HttpSettings | None) -> None:
-    """Until SIGTERM or Ctrl-C. Either way, the work that was accepted is finished first."""
+    """Serve until SIGTERM or Ctrl-C. Either way, the work that was accepted is finished first."""
     listener, origin = listen(address)
     signals: list[None] = []
     with (
@@ -96,7 +99,7 @@ class Site:
             for connection in list(self._http.connections):
                 connection.connection_lost("the server stopped", now=now)
 
-        limits = self._runtime.hub.limits
+        limits = self._runtime.limits
         self._closing.set()
         with contextlib.suppress(OSError):
             self._listener.shutdown(socket.SHUT_RDWR)  # On some systems, this ends the wait at once.

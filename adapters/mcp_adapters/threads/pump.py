@@ -7,13 +7,15 @@ from collections.abc import Callable
 
 from mcp_core import Channel
 
-from ..app.driver import LAST_WORDS
+from ..app.driver import FINAL_READ
 from ..app.pool import ThreadGroup
 from .driver import Driver
 from .streams import Stream
 
 
 class Pump:
+    """Moves one channel's bytes: it writes in the thread that calls `run`, and reads in another."""
+
     def __init__(
         self, driver: Driver, channel: Channel, stream: Stream, writable: Callable[[], bool] = lambda: True
     ) -> None:
@@ -24,7 +26,7 @@ class Pump:
         self._channel = channel
         self._stream = stream
         self._writable = writable
-        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._unpaused = threading.Event()
 
     def run(self) -> None:
@@ -38,29 +40,29 @@ class Pump:
         except OSError as error:
             self._fail(error)
             if channel.address is not None:
-                reader.join(LAST_WORDS)
+                reader.join(FINAL_READ)
         finally:
             channel.tag = None
             self.stop()
-            reader.join(LAST_WORDS)
+            reader.join(FINAL_READ)
 
     def stop(self) -> None:
         self.stopped.set()
         self._stream.interrupt()
         self._unpaused.set()
-        self._bell.put(None)
+        self._wakeups.put(None)
 
     def wake(self) -> None:
         if self._channel.aborted:
             self.stop()
         else:
-            self._bell.put(None)
+            self._wakeups.put(None)
 
     def _write(self) -> None:
         while not self.stopped.is_set():
-            # The reader has yet to see the end of a kept connection. What is not taken can use another.
+            # The peer has closed this idle connection. A request that is left unsent can move to another.
             if not self._writable() and not self._channel.finished:
-                self._bell.get()
+                self._wakeups.get()
                 continue
             data, finished = self._driver.take(self._outgoing)
             if data:
@@ -68,7 +70,7 @@ class Pump:
             elif finished:
                 return
             else:
-                self._bell.get()
+                self._wakeups.get()
 
     def _outgoing(self, now: float) -> tuple[bytes, bool]:
         channel = self._channel

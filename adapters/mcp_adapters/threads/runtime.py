@@ -16,8 +16,8 @@ from mcp_core.wire.codec import Object
 
 from ..app.context import BlockingContext
 from ..app.job import Job, Outcome, unsendable
-from ..app.offer import needs_loop
 from ..app.pool import ThreadGroup
+from ..app.registrations import needs_loop
 from ..app.runtime import RuntimeBase
 from ..app.server import ServerBase
 from .driver import Driver
@@ -25,7 +25,7 @@ from .lifespan import Lifespan
 from .pump import Pump
 from .streams import Stream
 
-_COOPERATION = 0.25
+_CANCEL_GRACE = 0.25
 """How long a server that stops waits for handlers to notice `ctx.cancelled`."""
 
 _running: dict[ServerBase, ThreadRuntime] = {}
@@ -33,11 +33,11 @@ _lock = threading.Lock()
 
 
 def _forget_parents() -> None:
-    """After a fork, their threads are gone, and any lock may be held for good."""
+    """Drop the parent's runtimes after a fork: their threads are gone, and their locks may stay held."""
     global _lock
     _lock = threading.Lock()
     for runtime in _running.values():
-        runtime.server._offer.lock = threading.RLock()
+        runtime.server._registrations.lock = threading.RLock()
         runtime.server._detach(runtime)
     _running.clear()
 
@@ -67,10 +67,12 @@ def serving(server: ServerBase) -> Iterator[ThreadRuntime]:
 
 
 class ThreadRuntime(RuntimeBase):
+    """A server while it runs on threads."""
+
     awaits = False
 
     def __init__(self, server: ServerBase) -> None:
-        server._offer.check_plain()
+        server._registrations.check_plain()
         hub = server._new_hub()
         self.driver = Driver(hub.agenda, self._perform)
         super().__init__(server, hub, self.driver)
@@ -80,7 +82,7 @@ class ThreadRuntime(RuntimeBase):
         self._busy: set[ServerCall] = set()
         self._abandoned: set[ServerCall] = set()
         server._attach(self)
-        self._lifespan = Lifespan(server, self.driver.pool)
+        self._lifespan = Lifespan(server._open_lifespan, server.limits, self.driver.pool)
 
     @property
     def lifespan(self) -> Any:
@@ -95,8 +97,8 @@ class ThreadRuntime(RuntimeBase):
 
     def replace(self, server: ServerBase) -> None:
         """Serve other code to the same clients. If its lifespan fails, this raises and nothing changes."""
-        server._offer.check_plain()
-        lifespan = Lifespan(server, self.driver.pool)
+        server._registrations.check_plain()
+        lifespan = Lifespan(server._open_lifespan, server.limits, self.driver.pool)
         try:
             lifespan.entered()
             server._attach(self)
@@ -115,13 +117,13 @@ class ThreadRuntime(RuntimeBase):
             self.driver.take(lambda now: channel.connection_lost(reason, now=now))
 
     def stop(self) -> None:
-        limits = self.hub.limits
+        limits = self.limits
         self.server._detach(self)
         if self._store.shared:
             self._store.settle(limits.store_timeout)
         self.driver.take(lambda now: self.hub.close(now=now))
-        self._handlers.join(_COOPERATION)
-        self._notices.join(_COOPERATION)
+        self._handlers.join(_CANCEL_GRACE)
+        self._notices.join(_CANCEL_GRACE)
         self._outgoing.join(4 * limits.exit_timeout)
         self._store.leave()
         self._lifespan.exit()
@@ -142,13 +144,13 @@ class ThreadRuntime(RuntimeBase):
 
     def _abort(self, call: ServerCall) -> None:
         self._abandoned.add(call)
-        if call not in self._busy:  # Looking only afterwards leaves no gap for the handler to finish in.
+        if call not in self._busy:  # Checked last, so that a handler that finishes meanwhile is not missed.
             self._abandoned.discard(call)
 
     def _open(self, channel: Channel) -> None:
         from .connections import start
 
-        start(self._outgoing, self.driver, channel, self.hub.limits, None)
+        start(self._outgoing, self.driver, channel, self.limits, None)
 
     def _notify(self, function: Callable[..., Any], params: Object) -> None:
         self._notices.spawn(lambda: _plain(function(params)))
@@ -160,7 +162,7 @@ class ThreadRuntime(RuntimeBase):
         job = Job(call, self)
         try:
             self._check_abandoned(len(self._abandoned))
-            outcome = {} if call.aborted else self._layer(job, self.server._offer.middleware)
+            outcome = {} if call.aborted else self._layer(job, self.server._registrations.middleware)
         except BaseException as error:
             outcome = job.failure(error)
         self._finish(call, outcome)
@@ -182,7 +184,7 @@ class ThreadRuntime(RuntimeBase):
 
 
 def _plain(value: Any) -> Any:
-    """For the function that looks plain and returns a coroutine."""
+    """Refuse the value of a function that turns out to return a coroutine."""
     if inspect.iscoroutine(value):
         value.close()
         raise needs_loop([value.__qualname__])

@@ -12,6 +12,8 @@ CHUNK = 65536
 
 
 class Stream(Protocol):
+    """A blocking byte stream that a `Pump` reads and writes."""
+
     def receive(self) -> bytes:
         """Some bytes, or none at the end."""
 
@@ -22,6 +24,8 @@ class Stream(Protocol):
 
 
 class SocketStream:
+    """A blocking socket."""
+
     def __init__(self, connection: socket.socket) -> None:
         self._socket = connection
         connection.setblocking(True)

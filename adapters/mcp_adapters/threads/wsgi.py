@@ -27,16 +27,19 @@ _PROBE = 0.5
 
 
 class WsgiApp:
-    """Each process starts the server at its first request, so the app can be made before a fork."""
+    """A WSGI app.
+
+    Each process starts the server at its first request, so the app can be made before a fork.
+    """
 
     def __init__(self, server: ServerBase, settings: HttpSettings | None) -> None:
-        server._offer.check_plain()
+        server._registrations.check_plain()
         self._server = server
         self._settings = settings
-        self._sites: dict[int, _Site] = {}
+        self._servers: dict[int, _RunningServer] = {}
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> "_Response":
-        site = self._site()
+        site = self._running_server()
         driver, http = site.started()
         # The path comes decoded, so a question mark in it starts no query.
         target = f"{environ.get('PATH_INFO', '').replace('?', '%3F')}?{environ.get('QUERY_STRING', '')}"
@@ -60,16 +63,16 @@ class WsgiApp:
 
         This happens by itself when the process exits.
         """
-        self._site().stop()
+        self._running_server().stop()
 
-    def _site(self) -> "_Site":
+    def _running_server(self) -> "_RunningServer":
         process = os.getpid()
-        return self._sites.get(process) or self._sites.setdefault(
-            process, _Site(self._server, self._settings)
+        return self._servers.get(process) or self._servers.setdefault(
+            process, _RunningServer(self._server, self._settings)
         )
 
 
-class _Site:
+class _RunningServer:
     """The running server in one process."""
 
     def __init__(self, server: ServerBase, settings: HttpSettings | None) -> None:
@@ -108,13 +111,13 @@ class _Response:
     def __init__(self, driver: Driver, exchange: Exchange, responses: "set[_Response]") -> None:
         self._driver = driver
         self._exchange = exchange
-        self._bell: queue.SimpleQueue[None] = queue.SimpleQueue()
+        self._wakeups: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._responses = responses
         responses.add(self)
         exchange.tag = self
 
     def wake(self) -> None:
-        self._bell.put(None)
+        self._wakeups.put(None)
 
     def read_request(self, environ: WSGIEnvironment) -> None:
         def receive(data: bytes, now: float) -> None:
@@ -150,7 +153,7 @@ class _Response:
             if finished:
                 return
             try:
-                self._bell.get(timeout=_PROBE)
+                self._wakeups.get(timeout=_PROBE)
             except queue.Empty:
                 yield HEARTBEAT
 
@@ -163,14 +166,15 @@ class _Response:
         """False if the exchange has been answered or given up first."""
 
         def look(now: float) -> tuple[bool, bool]:
-            # Asking for data, of which there is none before the status, is what earns the next `Wake`.
+            # There is no data before the status, but the channel wakes us again only after we have asked for
+            # some.
             over = self._exchange.status is not None or self._exchange.aborted
             if not over:
                 self._exchange.data_to_send(now=now)
             return over, condition()
 
         while not any(state := self._driver.take(look)):
-            self._bell.get()
+            self._wakeups.get()
         return not state[0]
 
 

@@ -46,6 +46,8 @@ class Tcp:
 
 @attrs.frozen
 class Route:
+    """How to reach a URL: the address to connect to, and the headers that a proxy needs."""
+
     address: Tcp
     proxy_headers: Headers | None = attrs.field(default=None, repr=False)
     """Set where plain HTTP goes to a proxy, which wants the whole URL as its target."""

@@ -18,7 +18,7 @@ from ..headers import JSON, PROTOCOL_VERSION, SESSION_ID, SSE, Headers
 from ..pipe_client import ClientBinding
 from ..urls import Url
 from .auth import Auth, AuthorizedTransfer
-from .fetch import Ending, HttpRequest, HttpResponse, Lane, Transfer, Transport
+from .fetch import Ending, HttpRequest, HttpResponse, Traffic, Transfer, Transport
 from .get_streams import LegacyStream, SessionStream
 from .post import INITIALIZED, RESENT, Post
 from .request_headers import is_header_value, own_headers
@@ -31,7 +31,7 @@ _REPEATABLE = frozenset(
     {*_OPENERS, *RESENT, "ping", "subscriptions/listen", "resources/subscribe", "tasks/get", "tasks/result"}
     | {kind.method for kind in KINDS.values()}
 )
-# What follows these on the wire depends on them, and HTTP keeps no order between requests.
+# Later messages depend on these, and HTTP keeps no order between requests, so the later ones wait.
 _BARRIERS = (INITIALIZED, "logging/setLevel", "resources/unsubscribe")
 
 
@@ -60,7 +60,7 @@ class HttpClient(ClientBinding):
         self.message_path = message_path
         self.session_id: str | None = None
         self.generation = 0
-        """Rises with each new session, so that news of an old one is not taken for news of this one."""
+        """Counts sessions, so that a late response from an old one is not applied to the current one."""
         self.posts: dict[Post, None] = {}
         self.legacy: LegacyStream | None = None
         self._transport = transport or Transport(self.agenda)
@@ -69,7 +69,7 @@ class HttpClient(ClientBinding):
         self._held: dict[Post, None] = {}
         self._barrier: Post | None = None
         self._stream: SessionStream | None = None
-        self._farewell: Transfer | None = None
+        self._deletion: Transfer | None = None
         self._connecting = Timer(self.agenda, lambda: self.session.connection_made(now=self.agenda.now))
         self._barrier_timer = Timer(self.agenda, lambda: self.unblock(self._barrier))
         self._closing = Timer(self.agenda, self._abandon)
@@ -128,7 +128,10 @@ class HttpClient(ClientBinding):
             self._by_request[route].stop()
 
     def disconnect(self) -> None:
-        """Requests in flight end on their own exchanges, and those held back wait for the next session."""
+        """Forget the session.
+
+        Requests in flight run to their end, and unsent ones wait for the next session.
+        """
         self.generation += 1
         self.session_id = self._version = self._barrier = None
         self._barrier_timer.stop()
@@ -146,7 +149,7 @@ class HttpClient(ClientBinding):
         self._closing.start(self.session.limits.exit_timeout)
         for post in [post for post in self.posts if post.request is not None or not post.in_flight]:
             post.stop()
-        self._say_farewell()
+        self._delete_session()
         super().close(session)
 
     # For its posts and streams.
@@ -160,7 +163,7 @@ class HttpClient(ClientBinding):
         *,
         may_ask: bool = False,
     ) -> Transfer:
-        """With `may_ask`, a challenge may lead to a login."""
+        """Start a request. With `may_ask`, a challenge may send the user to a browser to log in."""
         transport, limits = self._transport, self.session.limits
         if self.auth is None:
             return Transfer(transport, limits, request, on_end, on_event, on_head)
@@ -169,17 +172,19 @@ class HttpClient(ClientBinding):
         )
 
     def request_for(self, send: Send) -> HttpRequest:
+        # A POST must accept both kinds of response (2025-11-25, basic/transports, Sending Messages).
         headers = {**self._common_headers(), "content-type": JSON, "accept": f"{JSON}, {SSE}"}
         method, params = member(send.message, "method"), member(send.message, "params") or {}
         request: Request | None = send.route
         call = request.call if request else None
         version = member(params, "_meta", VERSION) or self.session.requests.meta.get(VERSION)
         if method is not None and type(version) is str and is_header_value(version):
+            # Headers repeat parts of the body, so that proxies can route by them (SEP-2243).
             headers[PROTOCOL_VERSION] = version
             headers.update(derive(method, params, _mirrors(call.listed if call else None)))
         url = self.legacy.endpoint if self.legacy and self.legacy.endpoint else self.url
-        lane: Lane = "notices" if request is None else "calls" if call else None
-        return HttpRequest("POST", url, headers, send.data, method in _REPEATABLE, lane)
+        traffic: Traffic = "notices" if request is None else "calls" if call else None
+        return HttpRequest("POST", url, headers, send.data, method in _REPEATABLE, traffic)
 
     def stream_request(self, last_id: str | None) -> HttpRequest:
         headers = {**self._common_headers(), "accept": SSE, "cache-control": "no-cache"}
@@ -194,7 +199,7 @@ class HttpClient(ClientBinding):
             del self._by_request[post.request]
         self.unblock(post)
         if self._closing.running:
-            self._say_farewell()
+            self._delete_session()
 
     def unblock(self, post: Post | None) -> None:
         if post is None or post is not self._barrier or self.session.closed:
@@ -209,7 +214,10 @@ class HttpClient(ClientBinding):
             self._launch(held)
 
     def lose_session(self, generation: int, request: Request | None, error: CallError) -> None:
-        """Many requests may find the session gone. The first one starts the one new handshake."""
+        """Start a new handshake (2025-11-25, basic/transports, Session Management).
+
+        Many requests may find that the session is gone, and only the first of them starts one.
+        """
         now = self.agenda.now
         if generation == self.generation:
             self.session.session_lost(request, error, now=now)
@@ -223,7 +231,7 @@ class HttpClient(ClientBinding):
         self.session.connection_lost(error, now=self.agenda.now)
 
     def try_legacy(self, initialize: Send, refusal: CallError) -> None:
-        """The URL takes no POST. It may be the stream of the older transport."""
+        """Try the URL as HTTP+SSE (2025-11-25, basic/transports, Backwards Compatibility)."""
 
         def settled(error: CallError | None) -> None:
             if error is None:
@@ -244,6 +252,8 @@ class HttpClient(ClientBinding):
         post.start()
 
     def _common_headers(self) -> Headers:
+        # Both go with every later request (2025-11-25, basic/transports, Session Management and Protocol
+        # Version Header).
         headers = {**self.headers}
         if self._version is not None:
             headers[PROTOCOL_VERSION] = self._version
@@ -257,29 +267,29 @@ class HttpClient(ClientBinding):
                 stream.stop()
         self._stream = self.legacy = None
 
-    def _say_farewell(self) -> None:
-        """Once the last cancellations are out, end the session."""
-        if self.posts or self._farewell is not None:
+    def _delete_session(self) -> None:
+        """When the last POST is done, send DELETE (2025-11-25, basic/transports, Session Management)."""
+        if self.posts or self._deletion is not None:
             return
         self._stop_streams()
         if self.session_id is None:
             self._closing.stop()
         else:
             request = HttpRequest("DELETE", self.url, self._common_headers(), repeatable=True)
-            self._farewell = self.transfer(request, lambda ending: self._abandon())
+            self._deletion = self.transfer(request, lambda ending: self._abandon())
 
     def _abandon(self) -> None:
         self._closing.stop()
         self._stop_streams()
         for post in list(self.posts):
             post.stop()
-        if self._farewell is not None:
-            self._farewell.cancel()
-        self._farewell = self.session_id = None
+        if self._deletion is not None:
+            self._deletion.cancel()
+        self._deletion = self.session_id = None
 
 
 def _mirrors(tool: object) -> tuple[tuple[str, tuple[str, ...]], ...]:
     try:
         return mirrors(member(tool, "inputSchema"))
-    except Misuse:  # It was listed in the other era, where nothing checks the marks.
+    except Misuse:  # The tool was listed in the handshake era, where `x-mcp-header` is not validated.
         return ()

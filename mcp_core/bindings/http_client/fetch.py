@@ -20,7 +20,7 @@ from ..urls import Url
 _REDIRECTS = 5
 _ERROR_BYTES = 64 * 1024
 
-Lane: TypeAlias = Literal["calls", "notices"] | None
+Traffic: TypeAlias = Literal["calls", "notices"] | None
 
 
 @define
@@ -33,8 +33,11 @@ class HttpRequest:
     body: bytes = field(default=b"", repr=False)
     repeatable: bool = False
     """It changes nothing, so it may be sent again if a reused connection turns out to be dead."""
-    lane: Lane = None
-    """What it may queue behind. Calls may be waiting for a notice or an answer, and for any stream."""
+    lane: Traffic = None
+    """Which of the pool's limits on connections it counts against; with None, it never queues.
+
+    The limits are separate because a call may be waiting for a notification, an answer or a stream.
+    """
     public_only: bool = False
     """A stranger named the URL, so its host must not resolve to a private address."""
 
@@ -147,7 +150,7 @@ class Transfer:
 
     @property
     def held_until(self) -> float:
-        """As in `Link`."""
+        """The time from which timeouts count. Only a wait for a login moves it."""
         return float("-inf")
 
     def cancel(self) -> None:
@@ -194,7 +197,7 @@ class Transfer:
         self._transport.start(self._fetch)
 
     def _redirect(self, response: HttpResponse) -> None:
-        """Only within the origin, because the headers and the body are meant for it alone."""
+        """Follow a redirect within the origin only, since the headers and the body may hold secrets."""
         source = self.request.url
         try:
             url = source.join(response.headers["location"])

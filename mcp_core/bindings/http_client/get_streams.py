@@ -13,7 +13,7 @@ from ...wire.frames import read
 from ...wire.sse import Event
 from ..urls import Url
 from .fetch import Ending, HttpResponse, Transfer
-from .refusals import may_pass, means_session_lost
+from .refusals import is_transient, means_session_lost
 
 if TYPE_CHECKING:
     from .client import HttpClient
@@ -22,11 +22,16 @@ NOT_OPENED = "the stream did not open"
 
 
 class SessionStream:
-    """It is opened again whenever it ends, unless the server says that it has none."""
+    """The GET stream on which a server sends messages that belong to no request.
+
+    It is reopened whenever it ends, unless the server says that it offers none (2025-11-25, basic/transports,
+    Listening for Messages from the Server).
+    """
 
     def __init__(self, client: HttpClient) -> None:
         self.open = False
         self._client = client
+        self._agenda, self._limits = client.agenda, client.session.limits
         self._session = client.session
         self._transfer: Transfer | None = None
         self._opened_at: float | None = None
@@ -34,32 +39,33 @@ class SessionStream:
         self._retry = 0.0
         self._failures = 0
         self._reopen = Timer(client.agenda, self._start)
-        self._patience = Timer(client.agenda, lambda: self._report(False, NOT_OPENED))
+        self._timeout = Timer(client.agenda, lambda: self._report(False, NOT_OPENED))
         self._start()
 
     def stop(self) -> None:
         self._reopen.stop()
-        self._patience.stop()
+        self._timeout.stop()
         if self._transfer is not None:
             self._transfer.cancel()
 
     def _start(self) -> None:
         request = self._client.stream_request(self._last_id)
         self._transfer = self._client.transfer(request, self._ended, self._event, self._head)
-        # Many servers and proxies hold the head back until the first event, and lists are waiting for it.
-        self._patience.start(self._session.limits.stream_wait)
+        # Many servers and proxies send no headers until the first event. Lists are not read before the stream
+        # is open, so the wait for it is limited.
+        self._timeout.start(self._limits.stream_wait)
 
     def _head(self, response: HttpResponse) -> None:
         if self._transfer is not None and self._transfer.events is not None:
-            self._opened_at = self._client.agenda.now
+            self._opened_at = self._agenda.now
             self._report(True)
 
     def _event(self, event: Event) -> None:
         if event.name == "message":
-            self._session.receive(read(event.data, self._session.limits), now=self._client.agenda.now)
+            self._session.receive(read(event.data, self._limits), now=self._agenda.now)
 
     def _ended(self, ending: Ending) -> None:
-        client, limits = self._client, self._session.limits
+        client, limits = self._client, self._limits
         events = self._transfer.events if self._transfer else None
         if events is not None and self._opened_at is not None:
             self._last_id, self._retry = events.last_id or self._last_id, events.retry or self._retry
@@ -71,10 +77,11 @@ class SessionStream:
                 if self._opened_at is not None:
                     client.lose_session(client.generation, None, ending.as_error())
                     return
-                # From a server that has never had a stream, it may only mean that there is no such route.
+                # If the stream never opened, this status may only mean that the server has no route for GET.
                 self._session.session_doubted(now=client.agenda.now)
-            passing = may_pass(ending)
-            again, self._last_id = passing or self._last_id is not None, self._last_id if passing else None
+            transient = is_transient(ending)
+            again = transient or self._last_id is not None
+            self._last_id = self._last_id if transient else None
             ending = ending.as_error()
         if again:
             self._reopen.start(max(self._retry, self._session.entropy.backoff(self._failures, limits)))
@@ -82,13 +89,16 @@ class SessionStream:
         self._report(False, str(ending or "the server ended the stream"))
 
     def _report(self, is_open: bool, reason: str = "") -> None:
-        self._patience.stop()
+        self._timeout.stop()
         self.open = is_open
-        self._session.stream_changed(is_open, reason, now=self._client.agenda.now)
+        self._session.stream_changed(is_open, reason, now=self._agenda.now)
 
 
 class LegacyStream:
-    """HTTP+SSE of 2024-11-05. Its first event says where to POST, and the connection ends with it."""
+    """The stream of the HTTP+SSE transport (2024-11-05, basic/transports).
+
+    Its first event names the URL to POST to. When the stream ends, so does the connection.
+    """
 
     def __init__(
         self, client: HttpClient, refusal: CallError, on_settled: Callable[[CallError | None], None]
@@ -96,28 +106,29 @@ class LegacyStream:
         """`refusal` is what the POST got, and the error to report if there is no such stream either."""
         self.endpoint: Url | None = None
         self._client = client
+        self._agenda, self._limits = client.agenda, client.session.limits
+        self._session = client.session
         self._refusal = refusal
         self._on_settled = on_settled
-        self._patience = Timer(client.agenda, self._lose_patience)
-        self._patience.start(client.session.limits.probe_timeout)
+        self._timeout = Timer(client.agenda, self._time_out)
+        self._timeout.start(self._limits.probe_timeout)
         self._transfer = client.transfer(client.stream_request(None), self._ended, self._event, may_ask=True)
 
     def stop(self) -> None:
-        self._patience.stop()
+        self._timeout.stop()
         self._transfer.cancel()
 
     def _event(self, event: Event) -> None:
-        session = self._client.session
         if self.endpoint is not None and event.name == "message":
-            session.receive(read(event.data, session.limits), now=self._client.agenda.now)
+            self._session.receive(read(event.data, self._limits), now=self._agenda.now)
         elif self.endpoint is None and event.name == "endpoint" and isinstance(event.data, bytes):
-            self._patience.stop()
+            self._timeout.stop()
             self._on_settled(self._take_endpoint(event.data.decode("utf-8", "replace")))
 
-    def _lose_patience(self) -> None:
-        due = self._transfer.held_until + self._client.session.limits.probe_timeout
-        if due > self._client.agenda.now:
-            self._patience.start_at(due)
+    def _time_out(self) -> None:
+        due = self._transfer.held_until + self._limits.probe_timeout
+        if due > self._agenda.now:
+            self._timeout.start_at(due)
         else:
             self._on_settled(self._refusal)
 
@@ -140,6 +151,6 @@ class LegacyStream:
         if self.endpoint is not None:
             self._client.lose_connection(ConnectionLost("the server's event stream ended"))
         elif isinstance(ending, HttpResponse):
-            self._on_settled(ending.as_error() if may_pass(ending) else self._refusal)
+            self._on_settled(ending.as_error() if is_transient(ending) else self._refusal)
         else:
             self._on_settled(ending or self._refusal)

@@ -13,17 +13,19 @@ from ...machine.agenda import Agenda, Timer
 from ..channel import Channel
 from ..headers import from_bytes
 from .addresses import Route, find_route
-from .fetch import Fetch, Lane, Transport
+from .fetch import Fetch, Traffic, Transport
 
 
-class _Lane:
+class _Quota:
+    """The connections that one kind of traffic is using, and the requests that wait for one."""
+
     def __init__(self) -> None:
         self.busy = 0
         self.queue: OrderedDict[Fetch, None] = OrderedDict()
 
 
 class Pool(Transport):
-    """Each connection is a channel whose address is a `Tcp`."""
+    """Performs fetches on a pool of connections. Each is a channel whose address is a `Tcp`."""
 
     def __init__(self, agenda: Agenda, limits: Limits, proxies: Mapping[str, str] | None = None) -> None:
         super().__init__(agenda)
@@ -31,16 +33,16 @@ class Pool(Transport):
         self.closed = False
         self._proxies = proxies or {}
         self._idle: dict[PooledConnection, None] = {}
-        self._lanes: dict[Lane, _Lane] = {"calls": _Lane(), "notices": _Lane(), None: _Lane()}
+        self._quotas: dict[Traffic, _Quota] = {"calls": _Quota(), "notices": _Quota(), None: _Quota()}
 
     def start(self, fetch: Fetch, *, fresh: bool = False) -> None:
-        url, lane = fetch.address.url, self._lanes[fetch.address.lane]
+        url, quota = fetch.address.url, self._quotas[fetch.address.lane]
         fetch.may_have_arrived = False
-        if fetch.address.lane is not None and lane.busy >= self.limits.pool_connections:
-            lane.queue[fetch] = None
-            fetch.on_abort = lambda: lane.queue.pop(fetch)
+        if fetch.address.lane is not None and quota.busy >= self.limits.pool_connections:
+            quota.queue[fetch] = None
+            fetch.on_abort = lambda: quota.queue.pop(fetch)
             return
-        lane.busy += 1
+        quota.busy += 1
         usable = (idle for idle in reversed(self._idle) if idle.can_carry(url.origin))
         connection = None if fresh else next(usable, None)
         if connection is None:
@@ -55,39 +57,45 @@ class Pool(Transport):
         for connection in list(self._idle):
             connection.drop()
 
-    def rest(self, connection: PooledConnection) -> None:
+    def keep_idle(self, connection: PooledConnection) -> None:
         self._idle[connection] = None
 
     def forget(self, connection: PooledConnection) -> None:
         self._idle.pop(connection, None)
 
     def ended(self, fetch: Fetch) -> None:
-        lane = self._lanes[fetch.address.lane]
-        lane.busy -= 1
-        if lane.queue:
-            self.start(lane.queue.popitem(last=False)[0])
+        quota = self._quotas[fetch.address.lane]
+        quota.busy -= 1
+        if quota.queue:
+            self.start(quota.queue.popitem(last=False)[0])
 
 
 class PooledConnection(Channel):
+    """One HTTP/1.1 connection. It carries one request at a time, and is kept for the next."""
+
     def __init__(self, pool: Pool, origin: str, route: Route) -> None:
         super().__init__(pool.agenda, pool.limits.outbox_bytes, route.address)
         self.origin = origin
         self._pool = pool
+        self._limits = pool.limits
         self._route = route
         self._http = h11.Connection(h11.CLIENT, pool.limits.head_bytes)
         self._fetch: Fetch | None = None
-        self._reused = self._heard = False
+        self._reused = self._received = False
         self._idle_until = 0.0
         self._idle_timer = Timer(self.agenda, self.drop)
 
     def can_carry(self, origin: str) -> bool:
-        """The timer is not enough: a driver that was kept busy may not have run it, nor seen the close."""
+        """Whether it can be reused.
+
+        This checks the time too, since a busy driver may not have run the idle timer.
+        """
         return origin == self.origin and self.agenda.now < self._idle_until
 
     def carry(self, fetch: Fetch) -> None:
         request = fetch.address
         self._idle_timer.stop()
-        self._fetch, self._heard = fetch, False
+        self._fetch, self._received = fetch, False
         fetch.on_abort = self.drop
         headers = {"host": request.url.authority, "accept-encoding": "identity", **request.headers}
         target = request.url.target
@@ -110,13 +118,13 @@ class PooledConnection(Channel):
 
     def receive_data(self, data: bytes, *, now: float) -> None:
         self.agenda.now = now
-        self._heard = True
+        self._received = True
         if data:
             self._receive(data)
 
     def receive_eof(self, *, now: float) -> None:
         self.agenda.now = now
-        if self._heard:
+        if self._received:
             self._receive(b"")
         self.connection_lost("the server closed the connection before it had answered", now=now)
 
@@ -126,7 +134,7 @@ class PooledConnection(Channel):
         self.drop()
         if fetch is None or fetch.finished:
             return
-        if self._reused and (not fetch.may_have_arrived or (fetch.address.repeatable and not self._heard)):
+        if self._reused and (not fetch.may_have_arrived or (fetch.address.repeatable and not self._received)):
             self._pool.start(fetch, fresh=True)
         else:
             fetch.connection_lost(reason, now=now)
@@ -135,21 +143,20 @@ class PooledConnection(Channel):
         self._idle_timer.stop()
         self._pool.forget(self)
         self.abort()
-        self._let_go()
+        self._release_fetch()
 
     def _receive(self, data: bytes) -> None:
         now = self.agenda.now
         if self._fetch is None or not self._fetch.may_have_arrived:
-            self.connection_lost(
-                "the server spoke before it was asked", now=now
-            )  # It is no response of ours.
+            self.connection_lost("the server spoke before it was asked", now=now)
             return
         self._http.receive_data(data)
         while (fetch := self._fetch) is not None:
             try:
                 event = self._http.next_event()
-            except (h11.RemoteProtocolError, ValueError) as error:  # A length of 5,000 digits is the second.
-                fault = unreadable(error, self._pool.limits)
+            except (h11.RemoteProtocolError, ValueError) as error:
+                # h11 raises ValueError for a Content-Length with thousands of digits.
+                fault = unreadable(error, self._limits)
                 reason = f"the server's answer {fault}" if data else "the response was cut off"
                 self.connection_lost(reason, now=now)
                 return
@@ -172,12 +179,12 @@ class PooledConnection(Channel):
             return
         http.start_next_cycle()
         self._reused = True
-        self._idle_until = self.agenda.now + self._pool.limits.pool_idle
+        self._idle_until = self.agenda.now + self._limits.pool_idle
         self._idle_timer.start_at(self._idle_until)
-        self._pool.rest(self)
-        self._let_go()
+        self._pool.keep_idle(self)
+        self._release_fetch()
 
-    def _let_go(self) -> None:
+    def _release_fetch(self) -> None:
         fetch, self._fetch = self._fetch, None
         if fetch is not None:
             self._pool.ended(fetch)

@@ -31,18 +31,24 @@ RESENT = (
     "logging/setLevel",
     "tasks/cancel",
 )
-"""Answers, and messages whose loss no caller would notice and mend. Twice has the effect of once."""
+"""Messages that are sent again after a failure; None stands for an answer to the server's request.
+
+No caller would notice their loss, and they do no harm if they arrive twice.
+"""
 
 _LINGER = 1
 """How long a stream may stay open after its response before we close it ourselves."""
 
 
 class Post:
+    """One POST, with its retries and the GETs that resume its response stream."""
+
     def __init__(self, client: HttpClient, send: Send) -> None:
         self.request: Request | None = send.route
         self.method: str | None = member(send.message, "method")
         self.send = send
         self._client = client
+        self._agenda, self._limits = client.agenda, client.session.limits
         self._session = client.session
         self._generation = client.generation
         self._opening = not client.agreed
@@ -62,7 +68,7 @@ class Post:
         self._in_session = SESSION_ID in http.headers or client.legacy is not None
         asks = self.request is not None
         self._transfer = client.transfer(http, self._ended, self._event, self._head, may_ask=asks)
-        self._watch.start(self._session.limits.peer_timeout)
+        self._watch.start(self._limits.peer_timeout)
 
     def stop(self) -> None:
         self._again.stop()
@@ -72,7 +78,7 @@ class Post:
         self._client.done(self)
 
     def put_back(self) -> None:
-        """Its session ended before it was sent. The session hears of that once it has dealt with the end."""
+        """Return an unsent message to the session, after the session has handled its own disconnection."""
         self._again.start(0)
 
     @property
@@ -94,7 +100,7 @@ class Post:
 
     @property
     def _now(self) -> float:
-        return self._client.agenda.now
+        return self._agenda.now
 
     def _head(self, response: HttpResponse) -> None:
         if self.method == "initialize":
@@ -111,7 +117,7 @@ class Post:
         if event.name == "endpoint" and self._opening:  # Some legacy servers open a stream for any method.
             self._refused(HttpResponse(405, {}, b"this is a legacy SSE endpoint"))
         elif event.name == "message":
-            message = read(event.data, self._session.limits)
+            message = read(event.data, self._limits)
             if self._outdated and None not in (member(message, "method"), member(message, "id")):
                 # The answer would go to the new session, where its id may be another question's.
                 self._fail(ConnectionLost("the server asked a question in a session that has ended"))
@@ -131,9 +137,9 @@ class Post:
         if self.request is not None and self._waiting is None:
             self.stop()
         elif not isinstance(ending, HttpResponse):
-            self._broke(ending or ConnectionLost("the response's stream ended before the result"))
-        elif refusals.may_pass(ending) and (self._resumable or self.method in RESENT):
-            self._broke(ending.as_error())
+            self._recover(ending or ConnectionLost("the response's stream ended before the result"))
+        elif refusals.is_transient(ending) and (self._resumable or self.method in RESENT):
+            self._recover(ending.as_error())
         elif self._resumable:
             if self._in_session and refusals.means_session_lost(ending):
                 self._client.lose_session(self._generation, None, ending.as_error())
@@ -151,9 +157,11 @@ class Post:
         if self.request is None or self._client.legacy is not None:
             self.stop()
         elif response.status == 202 and self._client.listening:
-            self.stop()  # Not by the book, but the answer can still come on the session's stream.
+            # A request must not get 202 (2025-11-25, basic/transports, Sending Messages), but its response
+            # may still come on the GET stream.
+            self.stop()
         elif media_type(response.headers) == JSON and response.body:
-            self._session.receive(read(response.body, self._session.limits), now=self._now, via=self.request)
+            self._session.receive(read(response.body, self._limits), now=self._now, via=self.request)
             if self._waiting is None:
                 self.stop()
             else:
@@ -170,31 +178,35 @@ class Post:
 
     def _refused(self, response: HttpResponse) -> None:
         request = self.request
-        error = refusals.error_in(response, request.id if request else None, self._session.limits)
+        error = refusals.error_in(response, request.id if request else None, self._limits)
         if self._opening:
             no_endpoint = response.status in refusals.NO_ENDPOINT and not refusals.is_modern(error)
             if self.method == "initialize" and no_endpoint:
                 self.stop()
                 self._client.try_legacy(self.send, error)
                 return
-        elif (request is not None or self._notice_tells(response)) and (
-            refusals.voids_agreement(response, error, stateless=self._stateless, in_session=self._in_session)
+        elif (request is not None or self._may_mean_session_lost(response)) and (
+            refusals.server_changed(response, error, stateless=self._stateless, in_session=self._in_session)
         ):
             unseen = request if refusals.nothing_ran(error) else None
             self._client.lose_session(self._generation, unseen, response.as_error())
         self._fail(error)
 
-    def _notice_tells(self, response: HttpResponse) -> bool:
-        """Servers that keep no sessions often refuse notifications, and mean nothing by it.
+    def _may_mean_session_lost(self, response: HttpResponse) -> bool:
+        """Whether the refusal of a notification may mean that the session is gone.
 
-        So do some that keep them, and a new session would only meet the same refusal of `initialized`. If the
-        session is really gone, the next request finds that out.
+        Servers without sessions often refuse notifications for no such reason. Some with sessions refuse
+        `initialized`, and would do so in a new session too. If the session is gone, the next request finds
+        out.
         """
         return self._in_session and response.status != 405 and self.method != INITIALIZED
 
-    def _broke(self, error: CallError) -> None:
-        """Come back for the rest of the stream, or send again what may safely arrive twice."""
-        session, limits = self._session, self._session.limits
+    def _recover(self, error: CallError) -> None:
+        """Resume the stream with `Last-Event-ID`, or resend a message that may safely arrive twice.
+
+        The wait is at least the server's `retry` (2025-11-25, basic/transports, Resumability; SEP-1699).
+        """
+        session, limits = self._session, self._limits
         possible = (self._resumable or self.method in RESENT) and not self._outdated and not session.closed
         if not possible or self._attempts >= limits.resumptions:
             self._give_up(error)
@@ -210,7 +222,8 @@ class Post:
         if self.method == INITIALIZED:  # Strict servers refuse everything until they have it.
             self._client.lose_session(self._generation, None, error)
         elif request and request.call and "task" not in request.params and may_be_running:
-            # In the handshake era a broken stream cancels nothing, and the work would go on for nobody.
+            # In the handshake era a broken stream does not cancel the request, so it must be cancelled
+            # explicitly (2025-11-25, basic/transports, Sending Messages).
             session.request_abandoned(request, error, now=self._now)
         self._fail(error)
 
@@ -222,7 +235,7 @@ class Post:
             self._session.closed or self._outdated or self.method == _CANCELLED
         ):
             what = self.method or "an answer"
-            self._client.agenda.emit(Violation("undelivered", f"{what} did not reach the server: {error}"))
+            self._agenda.emit(Violation("undelivered", f"{what} did not reach the server: {error}"))
 
     def _when_due(self) -> None:
         request = self._waiting
@@ -241,8 +254,8 @@ class Post:
             self.start()
 
     def _check_wanted(self) -> None:
-        """No deadline of the session's covers a notice, or a request that was answered some other way."""
-        seconds = self._session.limits.peer_timeout
+        """Time out a POST that no deadline of the session covers: a notification, or an answered request."""
+        seconds = self._limits.peer_timeout
         if self._waiting is None:
             self._fail(ConnectionLost(f"no response within the limit peer_timeout, {seconds:g} s"))
         else:

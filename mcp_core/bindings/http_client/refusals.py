@@ -10,21 +10,21 @@ from ...wire.frames import read
 from .fetch import HttpResponse
 
 NO_ENDPOINT = (400, 404, 405)
-"""What a server says to a POST that was meant for another era or another transport."""
+"""What a POST of the wrong era or transport gets (2025-11-25, basic/transports)."""
 
 _MENTIONS_SESSION = re.compile(rb"session|not initiali[sz]ed", re.IGNORECASE)
 # The official SDKs' transports refuse with -32000 and -32001.
 _TRANSPORT_CODES = (INVALID_REQUEST, -32000, -32001, *MODERN_ERRORS)
 
 
-def may_pass(response: HttpResponse) -> bool:
-    """It is about credentials, load or a proxy, or (409) a stream that the server takes to be open."""
+def is_transient(response: HttpResponse) -> bool:
+    """Whether a retry may succeed: the cause is credentials, load, a proxy, or (409) an open stream."""
     status = response.status
     return status == 409 or (status >= 400 and status != 501 and not tells_of_era(status))
 
 
 def means_session_lost(response: HttpResponse) -> bool:
-    """The specification says 404. Many servers say 400, with words to that effect."""
+    """A 404 (2025-11-25, basic/transports, Session Management), or a 400 that mentions the session."""
     return response.status == 404 or (response.status == 400 and _mentions_session(response))
 
 
@@ -37,10 +37,11 @@ def error_in(response: HttpResponse, id: Id | None, limits: Limits) -> CallError
 
 
 def is_modern(error: CallError) -> bool:
+    # These rule out a fallback (2026-07-28, basic/transports/streamable-http, Backward Compatibility).
     return isinstance(error, RemoteError) and error.code in MODERN_ERRORS
 
 
-def voids_agreement(response: HttpResponse, error: CallError, *, stateless: bool, in_session: bool) -> bool:
+def server_changed(response: HttpResponse, error: CallError, *, stateless: bool, in_session: bool) -> bool:
     """Whether the server behind the URL is no longer the one that we agreed on a revision with."""
     if not isinstance(error, RemoteError):
         if stateless:  # A server of this era would have answered in JSON-RPC.
@@ -55,7 +56,10 @@ def voids_agreement(response: HttpResponse, error: CallError, *, stateless: bool
 
 
 def nothing_ran(error: CallError) -> bool:
-    """An error with the request's id may be a handler's, whatever its status and its words."""
+    """Whether the request surely did not run.
+
+    Any JSON-RPC error but a transport's may come from a handler.
+    """
     return not isinstance(error, RemoteError) or error.code in _TRANSPORT_CODES
 
 

@@ -24,7 +24,7 @@ _ACCEPT_SALT = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455, section 1.3.
 
 
 class WebSocketClient(PipeClient):
-    """Each connection is a channel whose address is a `Tcp`."""
+    """A client's binding for a ws or wss URL. Each connection is a channel whose address is a `Tcp`."""
 
     def __init__(
         self,
@@ -39,7 +39,7 @@ class WebSocketClient(PipeClient):
         self.headers = own_headers(self.url, headers, oauth=auth is not None)
         self.auth = auth
         self.attempt: AuthAttempt | None = None
-        """The handshake, on its way through challenges."""
+        """With `auth`, the handshake request, which is repeated after each challenge."""
         super().__init__(find_route(self.url, proxies or {}).address, agenda)
 
     def connect(self) -> None:
@@ -86,7 +86,7 @@ def _fault_in(acceptance: Headers, proof: str) -> str | None:
 
 
 class _WebSocketChannel(PipeChannel):
-    """The handshake is done with h11, so that a refusal keeps its status and its body."""
+    """One WebSocket connection. h11 does the handshake, so that a refusal keeps its status and its body."""
 
     def __init__(self, binding: WebSocketClient) -> None:
         super().__init__(binding)
@@ -95,7 +95,7 @@ class _WebSocketChannel(PipeChannel):
         self._http = h11.Connection(h11.CLIENT, self._limits.head_bytes)
         self._refusal: HttpResponse | None = None
         silence = "the server did not answer the WebSocket handshake within the limit connect_timeout"
-        self._patience = Timer(self.agenda, lambda: self.give_up(silence))
+        self._timeout = Timer(self.agenda, lambda: self.give_up(silence))
         key = base64.b64encode(binding.session.entropy.take(16))
         self._proof = base64.b64encode(
             hashlib.sha1(key + _ACCEPT_SALT, usedforsecurity=False).digest()
@@ -110,12 +110,12 @@ class _WebSocketChannel(PipeChannel):
             "sec-websocket-protocol": SUBPROTOCOL,
         }
         raw = [(name.encode(), value.encode("latin-1")) for name, value in headers.items()]
-        self._greeting = self._http.send(h11.Request(method="GET", target=binding.url.target, headers=raw))
+        self._handshake = self._http.send(h11.Request(method="GET", target=binding.url.target, headers=raw))
         self._http.send(h11.EndOfMessage())
 
     def connection_made(self, *, now: float) -> None:
         self.agenda.now = now
-        self._patience.start(self._limits.connect_timeout)
+        self._timeout.start(self._limits.connect_timeout)
         self.wake()
 
     def receive_data(self, data: bytes, *, now: float) -> None:
@@ -131,8 +131,8 @@ class _WebSocketChannel(PipeChannel):
     def data_to_send(self, *, now: float) -> bytes:
         lines = super().data_to_send(now=now)
         if self._wire is None:
-            greeting, self._greeting = self._greeting, b""
-            return greeting
+            handshake, self._handshake = self._handshake, b""
+            return handshake
         return self._wire.encode(lines) + (self._wire.close() if self.finished else b"")
 
     def receive_eof(self, *, now: float) -> None:
@@ -140,11 +140,11 @@ class _WebSocketChannel(PipeChannel):
         self.abort()
 
     def connection_lost(self, reason: str, *, now: float) -> None:
-        self._patience.stop()
+        self._timeout.stop()
         if self._wire is not None:
             self._wire.close()
         elif self._refusal is not None:
-            # While it is challenged, the session goes on waiting for this connection.
+            # If the handshake is tried again with new credentials, the session is not told of this failure.
             current = self._binding.channel is self
             if current and self._attempt and self._attempt.retries(self._refusal):
                 if self._binding.channel is self:
@@ -170,7 +170,8 @@ class _WebSocketChannel(PipeChannel):
                     self._refusal.body += event.data
                 elif not isinstance(event, h11.InformationalResponse):
                     self.abort()
-        except (h11.RemoteProtocolError, ValueError) as error:  # A length of 5,000 digits is the second.
+        except (h11.RemoteProtocolError, ValueError) as error:
+            # h11 raises ValueError for a Content-Length with thousands of digits.
             self.give_up(f"the server's answer to the WebSocket handshake {unreadable(error, self._limits)}")
         return b""
 
@@ -178,7 +179,7 @@ class _WebSocketChannel(PipeChannel):
         if fault := _fault_in(gather(from_bytes(response.headers))[0], self._proof):
             self.give_up(f"the server's answer to the WebSocket handshake {fault}")
             return b""
-        self._patience.stop()
+        self._timeout.stop()
         self._wire = WebSocketWire(
             client=True,
             agenda=self.agenda,

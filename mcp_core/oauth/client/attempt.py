@@ -20,10 +20,10 @@ _LOGINS = 2
 
 
 class Attempt:
-    """`send` is called whenever `request` has been signed and should go. Show its answer to `retries`.
+    """The `AuthAttempt` of an `Authorizer`.
 
-    `give_up` gets the reason if the request was held back and cannot go after all. With `may_ask`, it is
-    worth sending the user to a browser for.
+    It calls `send` whenever `request` is signed and should go out; pass each response to `retries`. It calls
+    `give_up` if no token can be had. With `may_ask`, it may send the user to a browser.
     """
 
     def __init__(
@@ -39,7 +39,7 @@ class Attempt:
         self.challenge: Challenge | None = None
         self.sent: Grant | None = None
         self.logins = _LOGINS if may_ask else 0
-        """How many more it may cause."""
+        """How many more logins this request may start."""
         self.released_at = -math.inf
         """When it last stopped waiting for the user; infinite while it waits."""
         self._authorizer = authorizer
@@ -69,7 +69,10 @@ class Attempt:
         self.sent, self._nonce = self._authorizer.sign(self.request), self._authorizer.nonce
 
     def retries(self, response: HttpResponse) -> bool:
-        """Whether the attempt goes on. If not, the response is final, and no longer repeats our token."""
+        """Whether the attempt goes on.
+
+        If not, the response is final. Our token is removed from an error's body.
+        """
         authorizer, sent = self._authorizer, self.sent
         authorizer.take_nonce(response)
         challenge = read_challenge(response)
@@ -77,21 +80,23 @@ class Attempt:
             response.body = f"{challenge.error} {challenge.description}".strip().encode()
         if sent is not None and response.status >= 300:
             response.body = response.body.replace(sent.access_token.encode(), b"[token]")
+        # Retries must be limited (2026-07-28, basic/authorization, Step-Up Authorization Flow).
         if challenge is None or self._sends >= _SENDS or authorizer.closed:
             return False
         self.challenge, self._refusal = challenge, response
+        # The server may demand a nonce in the proof (RFC 9449, section 9).
         wants_nonce = challenge.error == "use_dpop_nonce"
         if sent and sent.bound and wants_nonce and self._nonce != authorizer.nonce:
             self.go(fresh=self._fresh)
         elif authorizer.has_other_than(sent):
             self.go()
-        elif wants_nonce or self._hopeless(challenge):
+        elif wants_nonce or self._renewal_is_useless(challenge):
             return False
         else:
             authorizer.renew_for(self)
         return True
 
-    def _hopeless(self, challenge: Challenge) -> bool:
+    def _renewal_is_useless(self, challenge: Challenge) -> bool:
         if challenge.step_up:
             return self.sent is not None and set(challenge.scopes) <= set(self.sent.terms.scopes)
         return self._fresh

@@ -23,8 +23,8 @@ from .site import Site, as_http
 if TYPE_CHECKING:
     from ...client.session import ClientSession
 
-_REST = 5
-"""After a try at refreshing ahead of expiry, how long until the next."""
+_REFRESH_INTERVAL = 5
+"""The seconds between attempts to refresh a token that has not yet expired."""
 
 
 class Authorizer:
@@ -40,22 +40,22 @@ class Authorizer:
         self._key: DpopKey | None = None
         self._loaded = False
         self._clock_offset = 0.0
-        self._rest_until = -math.inf
+        self._next_refresh_at = -math.inf
         self._renewal: Errand | None = None
         self._renewing: dict[Attempt, None] = {}
         self._login: Errand | None = None
         self._asking: dict[Attempt, None] = {}
-        self._disappointed = 0
+        self._failed_login_call = 0
         """The newest call that was open when a login failed. Only a later one may start another."""
 
     @property
     def held_until(self) -> float:
-        """As in `Link`."""
+        """The time from which timeouts count. They do not run while the user is logging in."""
         return min(self._released_at, self._agenda.now)
 
     @property
     def secrets(self) -> tuple[str, ...]:
-        """The tokens that it holds, for whoever has to keep them out of a server's words."""
+        """The tokens that it holds, so that they can be removed from text that quotes a server."""
         grant = self._grant
         return tuple(filter(None, (grant.access_token, grant.refresh_token))) if grant else ()
 
@@ -74,7 +74,10 @@ class Authorizer:
         return Attempt(self, request, send, give_up, may_ask=may_ask)
 
     def close(self) -> None:
-        """What is still sent, such as the end of the session, goes with the token that there is."""
+        """Stop getting tokens.
+
+        Requests that are still made, such as the final DELETE, carry the current one.
+        """
         self.closed = True
         for errand in (self._renewal, self._login):
             if errand is not None:
@@ -94,7 +97,7 @@ class Authorizer:
                 grant is not None
                 and grant.due(self._wall)
                 and self._renewal is None
-                and now >= self._rest_until
+                and now >= self._next_refresh_at
             ):
                 self._start_renewal(None)
         attempt.go()
@@ -118,6 +121,7 @@ class Authorizer:
         grant, url = self._grant, as_http(request.url)
         request.headers.pop("authorization", None)
         request.headers.pop("dpop", None)
+        # A token goes only to the server that it is for (2026-07-28, basic/authorization, Token Handling).
         if grant is None or url.origin != self.site.url.origin or not is_secure(url):
             return None
         token = grant.access_token
@@ -148,8 +152,9 @@ class Authorizer:
         outcome: Renewal | CallError,
         wall: float | None,
     ) -> None:
-        self._renewal, self._rest_until = None, self._agenda.now + _REST
-        if self._grant is not before and self._grant is not None:  # A login has overtaken it.
+        self._renewal, self._next_refresh_at = None, self._agenda.now + _REFRESH_INTERVAL
+        # A login finished first, and its grant is newer.
+        if self._grant is not before and self._grant is not None:
             outcome = Obtained(self._grant, False)
         outcome = self._take(outcome, wall)
         if outcome is None or (isinstance(outcome, UserNeeded) and not (challenge and challenge.step_up)):
@@ -157,7 +162,7 @@ class Authorizer:
         self._loaded = self._loaded or not isinstance(outcome, CallError)
         for attempt in list(self._renewing):
             if attempt not in self._renewing:
-                continue  # What another attempt led to has ended it.
+                continue  # Handling an earlier attempt has cancelled this one.
             del self._renewing[attempt]
             answered = attempt.challenge == challenge
             if isinstance(outcome, Obtained) and (answered or self.has_other_than(attempt.sent)):
@@ -175,7 +180,9 @@ class Authorizer:
         if self._login is None:
             # A browser opens only for a call that somebody waits for, and never for work in the background.
             if not (
-                self.site.settings.interactive and attempt.logins and self._newest_call > self._disappointed
+                self.site.settings.interactive
+                and attempt.logins
+                and self._newest_call > self._failed_login_call
             ):
                 scopes = attempt.challenge.scopes if attempt.challenge else ()
                 attempt.give_up(LoginRequired(str(self.site.url), scopes))
@@ -190,7 +197,7 @@ class Authorizer:
         self._login, self._released_at = None, self._agenda.now
         outcome = self._take(outcome, wall)
         if isinstance(outcome, CallError):
-            self._disappointed = self._newest_call
+            self._failed_login_call = self._newest_call
         for attempt in list(self._asking):
             if attempt in self._asking:
                 del self._asking[attempt]

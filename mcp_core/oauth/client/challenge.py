@@ -8,12 +8,14 @@ from ...bindings.http_client.fetch import HttpResponse
 from ...principal import SCOPE
 
 _TOKEN68 = r" ++[\w.~+/-]++=*+(?=\s*+(?:,|\Z))"
-"""A scheme may have one in place of parameters. It is skipped, whatever it looks like."""
+"""A scheme may be followed by a token68 in place of parameters. It is skipped."""
 _PART = re.compile(rf'([^\s,="]++)(?:\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"|([^\s,]*+))|{_TOKEN68})?')
 
 
 @attrs.frozen
 class Challenge:
+    """The parameters of a Bearer or DPoP challenge (RFC 6750, section 3; RFC 9728, section 5.1)."""
+
     error: str = ""
     scopes: tuple[str, ...] = ()
     metadata_url: str | None = None
@@ -31,7 +33,7 @@ def split_scopes(text: object) -> tuple[str, ...]:
 
 
 def read_challenge(response: HttpResponse) -> Challenge | None:
-    """None where no token would help."""
+    """The challenge of a 401, or of a 403 for insufficient scope. None if no token would help."""
     if response.status not in (401, 403):
         return None
     schemes = _schemes(response.headers.get("www-authenticate", ""))

@@ -25,7 +25,7 @@ class Provider:
     issuer: str
     metadata: Object = attrs.field(repr=False)
     assumed: bool = False
-    """It has no metadata. These are the default paths of 2025-03-26, and nothing may be there."""
+    """It publishes no metadata, so its endpoints are guessed (2025-03-26, basic/authorization, Fallbacks)."""
 
     def endpoint(self, name: str) -> str:
         url = self.metadata.get(name)
@@ -54,11 +54,14 @@ def discover(site: Site, challenge: Challenge, bookmark: Bookmark | None) -> Flo
     document = yield from _resource_metadata(site, challenge)
     home = yield from read_home(site, bookmark)
     if document is None:
-        # In 2025-03-26, a server is its own authorization server.
+        # The server is its own authorization server (2025-03-26, basic/authorization, Authorization Base
+        # URL).
         issuer, resource = settings.issuer or site.url.origin, str(site.url).removesuffix("/")
     else:
         known = home or (bookmark.issuer if bookmark else None)
         issuer, resource = _choose_issuer(site, document, known), document["resource"]
+    # Credentials belong to one issuer (2026-07-28, basic/authorization/client-registration, Authorization
+    # Server Binding).
     if home not in (None, issuer):
         raise AuthError(
             f"the client {settings.client_id} belongs to {excerpt(home)}, and the server "
@@ -70,6 +73,7 @@ def discover(site: Site, challenge: Challenge, bookmark: Bookmark | None) -> Flo
             raise _no_metadata(issuer)
         provider = _default_paths(site, bookmark)
     document = document or {}
+    # The challenge's scopes, or else all (2026-07-28, basic/authorization, Scope Selection Strategy).
     scopes = (*settings.scopes, *challenge.scopes) or document.get("scopes_supported")
     dpop = settings.dpop or challenge.dpop_only or document.get("dpop_bound_access_tokens_required") is True
     return provider, Terms(issuer=issuer, resource=resource, scopes=split_scopes(scopes), dpop=dpop)
@@ -85,10 +89,12 @@ def find_provider(site: Site, issuer: str) -> Flow[Provider]:
 def _resource_metadata(site: Site, challenge: Challenge) -> Flow[Object | None]:
     root = f"{site.url.origin}/.well-known/oauth-protected-resource"
     named = challenge.metadata_url
+    # The challenge's URL, or else the well-known ones (SEP-985).
     urls = [named] if named else [root + site.url.path.rstrip("/"), root]
     document = yield from _first(site, urls, "the server's OAuth metadata", "resource")
     if document is None and named:
         raise AuthError(f"the server's OAuth metadata is not at {excerpt(named)}, where it says that it is")
+    # The metadata must be for this server (RFC 9728, section 3.3).
     if document is not None and not site.covered_by(document["resource"]):
         raise AuthError(f"the server's OAuth metadata is for {excerpt(document['resource'])}, not {site.url}")
     return document
@@ -113,6 +119,7 @@ def _choose_issuer(site: Site, document: Object, known: str | None) -> str:
 def _provider(site: Site, issuer: str) -> Flow[Provider | None]:
     urls = metadata_urls(site.check(issuer, "the authorization server"))
     metadata = yield from _first(site, urls, "the authorization server", "issuer")
+    # The issuer must be the one that was asked for (RFC 8414, section 3.3).
     if metadata is not None and metadata["issuer"] != issuer:
         raise AuthError(
             f'the issuer should be "{excerpt(issuer)}", and its metadata says '
@@ -122,7 +129,7 @@ def _provider(site: Site, issuer: str) -> Flow[Provider | None]:
 
 
 def _default_paths(site: Site, bookmark: Bookmark | None) -> Provider:
-    """Most servers with no metadata want an API key, so there must be some reason to expect OAuth."""
+    """The default endpoints of 2025-03-26, if there is a reason to expect OAuth and not an API key."""
     settings, origin = site.settings, site.url.origin
     logs_in = settings.grant == "user" and settings.interactive
     if not (logs_in or settings.issuer or (bookmark and bookmark.issuer == origin)):
@@ -137,7 +144,7 @@ def _default_paths(site: Site, bookmark: Bookmark | None) -> Provider:
 
 
 def _first(site: Site, urls: list[str], what: str, field: str) -> Flow[Object | None]:
-    """The first document that has `field`. An outage is not taken for an absence."""
+    """The first document that has `field`. If there is none and a URL gave 5xx or 429, that is an error."""
     outage = None
     for url in dict.fromkeys(urls):
         request = site.request(url, what)

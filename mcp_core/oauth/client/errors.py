@@ -8,7 +8,10 @@ class CredentialStoreError(AuthError):
 
 
 class NotOAuth(AuthError):
-    """The server publishes no way to get a token, so its own refusal says more than we can."""
+    """The server publishes no way to get a token.
+
+    The caller gets the server's own refusal instead of this.
+    """
 
 
 class Refused(AuthError):

@@ -16,17 +16,17 @@ from .effects import Flow, Listen, Locked, Now, Random, Visit, Write
 from .errors import CredentialStoreError
 from .records import Bookmark, Grant, PendingLogin
 from .registration import identify
-from .renewal import Obtained, UserNeeded, carry_on
+from .renewal import Obtained, UserNeeded, inherit_terms
 from .settings import OAuthSettings
 from .signing import base64url, digest
 from .site import Site
 from .storage_keys import (
-    as_before,
     bookmark_key,
     grant_key,
     home_key,
     read_bookmark,
     read_grant,
+    with_stored_settings,
     write_bookmark,
     write_grant,
 )
@@ -38,18 +38,18 @@ _PENDING_SECONDS = 3600
 
 def log_in(site: Site, scopes: Iterable[str] = ()) -> Flow[Grant]:
     """Log in anew, whatever is stored."""
-    return (yield from ask_user((yield from _enquire(site, scopes)))).grant
+    return (yield from ask_user((yield from _prepare_login(site, scopes)))).grant
 
 
 def begin_login(site: Site, redirect_uri: str, scopes: Iterable[str] = ()) -> Flow[PendingLogin]:
     check_secure(redirect_uri, "the redirect_uri")
-    return (yield from _begin((yield from _enquire(site, scopes)), redirect_uri))
+    return (yield from _begin((yield from _prepare_login(site, scopes)), redirect_uri))
 
 
 def finish_login(settings: OAuthSettings, pending: PendingLogin, address: str) -> Flow[Grant]:
     """`address` is the URL that the browser was sent back to, or just its query."""
     site = Site.at(pending.server, settings)
-    site = as_before(site, (yield from read_bookmark(site)))
+    site = with_stored_settings(site, (yield from read_bookmark(site)))
     code = _read_redirect(pending, address)
     if (yield Now()) >= pending.expires_at:
         raise AuthError("this login was begun more than an hour ago; begin again")
@@ -60,7 +60,7 @@ def finish_login(settings: OAuthSettings, pending: PendingLogin, address: str) -
         "redirect_uri": pending.redirect_uri,
     }
     grant = yield from request_grant(site, pending.token_endpoint, pending.terms, form)
-    yield Locked(grant_key(site, grant.terms), _keep(site, grant))
+    yield Locked(grant_key(site, grant.terms), _store(site, grant))
     return grant
 
 
@@ -83,22 +83,22 @@ def log_out(site: Site) -> Flow[bool]:
     grant: Grant | None = yield Locked(grant_key(site, bookmark), _erase(site, bookmark))
     if grant is not None:
         try:
-            yield from _revoke(as_before(site, bookmark), grant)
+            yield from _revoke(with_stored_settings(site, bookmark), grant)
         except CallError:
             return True  # Few servers can revoke, and logging out must work with no network.
     return True
 
 
-def _enquire(site: Site, scopes: Iterable[str]) -> Flow[UserNeeded]:
-    """Draw a challenge with a request that changes nothing."""
+def _prepare_login(site: Site, scopes: Iterable[str]) -> Flow[UserNeeded]:
+    """Send a ping without a token to get a challenge, and discover from it where to log in."""
     request = site.request(site.url.absolute, "the server", _PING, {"content-type": JSON})
     request.headers["accept"] = f"{JSON}, {SSE}"
     challenge = read_challenge((yield from fetch(request))) or Challenge()
     bookmark = yield from read_bookmark(site)
-    site = as_before(site, bookmark)
+    site = with_stored_settings(site, bookmark)
     provider, terms = yield from discover(site, challenge, bookmark)
-    terms = carry_on(terms, (yield from read_grant(site, terms)))
-    # People log in by hand when something is wrong, and a registration that was forgotten shows no error.
+    terms = inherit_terms(terms, (yield from read_grant(site, terms)))
+    # Register again: the authorization server may have forgotten the client, and would not tell us so.
     client = None if terms.client and terms.client.redirect_uri else terms.client
     terms = attrs.evolve(terms, scopes=split_scopes([*terms.scopes, *scopes]), client=client)
     return UserNeeded(site, provider, terms)
@@ -106,13 +106,14 @@ def _enquire(site: Site, scopes: Iterable[str]) -> Flow[UserNeeded]:
 
 def _begin(needed: UserNeeded, redirect_uri: str) -> Flow[PendingLogin]:
     site, provider, scopes = needed.site, needed.provider, needed.terms.scopes
+    # PKCE is required (2026-07-28, basic/authorization/security-considerations).
     if "S256" not in provider.lists("code_challenge_methods_supported"):
         raise AuthError(f"the authorization server {excerpt(provider.issuer)} does not offer PKCE with S256")
     page = site.check(provider.endpoint("authorization_endpoint"), "the authorization endpoint")
     token_endpoint = provider.endpoint("token_endpoint")
     site.check(token_endpoint, "the token endpoint")
     client = yield from identify(site, provider, redirect_uri, needed.terms.client)
-    # Alone, it would take the place of the authorization server's default scopes.
+    # Ask for a refresh token (SEP-2207), but not as the only scope, which would replace the default ones.
     if scopes and "offline_access" in provider.lists("scopes_supported"):
         scopes = split_scopes([*scopes, "offline_access"])
     state, verifier = base64url((yield Random(24))), base64url((yield Random(32)))
@@ -142,7 +143,7 @@ def _begin(needed: UserNeeded, redirect_uri: str) -> Flow[PendingLogin]:
 
 
 def _read_redirect(pending: PendingLogin, address: str) -> str:
-    """The code. An error is believed only once `state` and `iss` have been checked (RFC 9207)."""
+    """Return the authorization code. `state` and `iss` are checked before any error (RFC 9207; SEP-2468)."""
     query = address.strip().partition("#")[0].split("?", 1)[-1]
     pairs = parse_qsl(query, keep_blank_values=True)
     fields, issuer = dict(pairs), pending.terms.issuer
@@ -162,7 +163,7 @@ def _read_redirect(pending: PendingLogin, address: str) -> str:
     return fields["code"]
 
 
-def _keep(site: Site, grant: Grant) -> Flow[None]:
+def _store(site: Site, grant: Grant) -> Flow[None]:
     yield from write_grant(site, grant)
     yield from write_bookmark(site, grant.terms)
 
@@ -180,7 +181,7 @@ def _erase(site: Site, bookmark: Bookmark) -> Flow[Grant | None]:
 
 
 def _revoke(site: Site, grant: Grant) -> Flow[None]:
-    """RFC 7009."""
+    """Revoke the grant's token (RFC 7009)."""
     provider = yield from find_provider(site, grant.terms.issuer)
     form = {"token": grant.refresh_token or grant.access_token}
     yield from post_form(

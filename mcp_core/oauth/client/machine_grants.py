@@ -24,12 +24,13 @@ def obtain(site: Site, provider: Provider, terms: Terms) -> Flow[Grant]:
     elif settings.grant == "workload":
         form = {"grant_type": JWT_BEARER, "assertion": (yield Attest(terms.issuer)), "scope": scope}
     else:
+        # The client's own credentials (RFC 6749, section 4.4; SEP-1046).
         form = {"grant_type": "client_credentials", "scope": scope}
     return (yield from request_grant(site, endpoint, attrs.evolve(terms, client=client), form))
 
 
 def _exchange(site: Site, idp: IdentityProvider, terms: Terms) -> Flow[str]:
-    """RFC 8693: the user's sign-on, for a grant that only this server's authorization server will take."""
+    """Exchange the user's sign-on for an assertion that this issuer accepts (RFC 8693; SEP-990)."""
     form = {
         "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
         "requested_token_type": f"{_TOKEN_TYPE}id-jag",

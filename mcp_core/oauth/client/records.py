@@ -19,7 +19,7 @@ _AHEAD = 60
 
 
 class _Newer(CredentialStoreError):
-    pass
+    """A record was written by a later release, in a version that this one cannot read."""
 
 
 def _typed(*kinds: type | None, secret: bool = False, **options: Any) -> Any:
@@ -44,7 +44,7 @@ class Registration:
     secret: str | None = _typed(str, None, secret=True, default=None)
     method: str = _typed(str, default="none")
     redirect_uri: str | None = _typed(str, None, default=None)
-    """Set where we registered by ourselves."""
+    """Set if the client was registered dynamically (RFC 7591)."""
     expires_at: float | None = attrs.field(validator=optional(_is_time), default=None)
 
 
@@ -54,12 +54,12 @@ def _registration(value: Registration | Object | None) -> Registration | None:
 
 @attrs.frozen(kw_only=True)
 class Terms:
-    """Who asks whom for what."""
+    """What a token is requested for: the issuer, the resource, the scopes and the client."""
 
     issuer: str = _typed(str)
     resource: str = _typed(str)
     scopes: tuple[str, ...] = _scopes()
-    """All that were asked for or granted, so that none is asked for in vain twice."""
+    """Every scope that was requested or granted, so that a refused one does not cause another login."""
     dpop: bool = _typed(bool)
     client: Registration | None = attrs.field(converter=_registration, default=None)
 
@@ -70,6 +70,8 @@ def _terms(value: Terms | Object) -> Terms:
 
 @attrs.frozen(kw_only=True)
 class Grant:
+    """The tokens that an authorization server issued, with their terms and lifetime."""
+
     terms: Terms = attrs.field(converter=_terms)
     identity: str = _typed(str)
     """The same through every refresh, and new with each login."""
@@ -104,13 +106,13 @@ class Bookmark:
     allow_private: bool = _typed(bool)
 
     def __attrs_post_init__(self) -> None:
-        if self.pinned:  # It becomes a setting again.
+        if self.pinned:  # A pinned issuer is used as a setting, so it is checked like one.
             check_secure(self.issuer, "the issuer")
 
 
 @attrs.frozen(kw_only=True)
 class Home:
-    """Where a configured client's secret has worked, for whichever server."""
+    """The issuer that has accepted a configured client's secret. The secret is sent to no other."""
 
     issuer: str = _typed(str)
 

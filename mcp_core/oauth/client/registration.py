@@ -1,4 +1,7 @@
-"""A client id: the configured one, else a metadata document's URL, else a new registration (RFC 7591)."""
+"""Finds a client id: the configured one, a metadata document's URL (SEP-991), or a new one (RFC 7591).
+
+They are tried in that order (2026-07-28, basic/authorization/client-registration).
+"""
 
 from ...bindings.headers import JSON
 from ...bindings.urls import Url, is_loopback
@@ -29,7 +32,7 @@ def configured(site: Site, provider: Provider) -> Registration | None:
 def identify(
     site: Site, provider: Provider, redirect_uri: str | None, earlier: Registration | None
 ) -> Flow[Registration]:
-    """`earlier` is what this same authorization server knew us as, last time."""
+    """The client to log in as. `earlier` is the last registration with this authorization server."""
     if client := configured(site, provider):
         return client
     wall = yield Now()

@@ -11,12 +11,21 @@ from .machine_grants import obtain
 from .records import Grant, Terms
 from .registration import configured
 from .site import Site
-from .storage_keys import as_before, grant_key, read_bookmark, read_grant, write_bookmark, write_grant
+from .storage_keys import (
+    grant_key,
+    read_bookmark,
+    read_grant,
+    with_stored_settings,
+    write_bookmark,
+    write_grant,
+)
 from .tokens import request_grant
 
 
 @attrs.frozen
 class Obtained:
+    """The outcome of a flow that got a token."""
+
     grant: Grant
     fresh: bool
     """It was issued just now, so if the server refuses it, another would fare no better."""
@@ -24,6 +33,8 @@ class Obtained:
 
 @attrs.frozen
 class UserNeeded:
+    """The outcome of a flow that cannot get a token without a login, with what that login needs."""
+
     site: Site
     provider: Provider
     terms: Terms
@@ -41,7 +52,7 @@ def resume(site: Site) -> Flow[Renewal]:
     wall = yield Now()
     if not grant.due(wall) or (site.settings.grant == "user" and grant.refresh_token is None):
         return None if grant.expired(wall) else Obtained(grant, False)
-    site = as_before(site, bookmark)
+    site = with_stored_settings(site, bookmark)
     try:
         provider = yield from find_provider(site, grant.terms.issuer)
     except AuthError:
@@ -54,7 +65,7 @@ def resume(site: Site) -> Flow[Renewal]:
 def recover(site: Site, challenge: Challenge, refused: str | None) -> Flow[Renewal]:
     """After a challenge to the access token `refused`. The server may have moved to another issuer."""
     bookmark = yield from read_bookmark(site)
-    site = as_before(site, bookmark)
+    site = with_stored_settings(site, bookmark)
     provider, terms = yield from discover(site, challenge, bookmark)
     needed = (*site.settings.scopes, *(challenge.scopes if challenge.step_up else ()))
     outcome: Renewal = yield Locked(grant_key(site, terms), _replace(site, provider, terms, needed, refused))
@@ -63,8 +74,8 @@ def recover(site: Site, challenge: Challenge, refused: str | None) -> Flow[Renew
     return outcome
 
 
-def carry_on(terms: Terms, earlier: Grant | None) -> Terms:
-    """A new grant keeps the scopes and the registration of the one before it."""
+def inherit_terms(terms: Terms, earlier: Grant | None) -> Terms:
+    """Keep the earlier grant's registration, and its scopes too (2026-07-28, basic/authorization)."""
     if earlier is None:
         return terms
     before = earlier.terms
@@ -75,9 +86,9 @@ def carry_on(terms: Terms, earlier: Grant | None) -> Terms:
 def _replace(
     site: Site, provider: Provider, terms: Terms, needed: tuple[str, ...], spent: str | None
 ) -> Flow[Renewal]:
-    """This runs under the lock, and reads first: whoever held the lock before may have done the work."""
+    """Replace the token `spent`, under the lock, unless an earlier holder of the lock has done so."""
     stored = yield from read_grant(site, terms)
-    terms = carry_on(terms, stored)
+    terms = inherit_terms(terms, stored)
     if stored is not None and set(needed) <= set(stored.terms.scopes) and stored.terms.dpop == terms.dpop:
         if stored.access_token != spent and not stored.expired((yield Now())):
             return Obtained(stored, False)
@@ -85,14 +96,14 @@ def _replace(
             try:
                 return Obtained((yield from _refresh(site, provider, stored)), True)
             except Refused as error:
-                # A store whose lock does not reach every process may hold a winner's token by now.
+                # If the store's lock does not cover every process, another one may have refreshed first.
                 latest = yield from read_grant(site, terms)
                 if latest is not None and latest.refresh_token != stored.refresh_token:
                     return Obtained(latest, False)
                 if error.code == "invalid_grant":
                     yield Write(grant_key(site, terms), None)
                 if stored.terms.client and stored.terms.client.redirect_uri:
-                    terms = attrs.evolve(terms, client=None)  # The registration may be forgotten too.
+                    terms = attrs.evolve(terms, client=None)  # The issuer may have forgotten the client too.
     if site.settings.grant == "user":
         return UserNeeded(site, provider, terms)
     grant = yield from obtain(site, provider, terms)

@@ -23,7 +23,7 @@ def as_http(url: Url) -> Url:
 
 
 def is_private(host: str) -> bool:
-    """As far as that shows without resolving it."""
+    """Whether the host is private, as far as can be told without resolving it."""
     host = host.rstrip(".")
     return is_loopback(host) or (_ADDRESS.fullmatch(host) is not None and not is_public_address(host))
 
@@ -49,13 +49,14 @@ class Site:
         return named.origin == self.url.origin and inside and named.query in ("", self.url.query)
 
     def check(self, text: str, what: str) -> Url:
-        """A URL that the server, or its authorization server, has named."""
+        """Parse a URL that the server or its authorization server named, and refuse it if it is unsafe."""
         try:
             url = Url.parse(text)
         except Misuse as error:
             raise AuthError(f"{what}, {excerpt(text, 100)}, is not usable: {error}") from None
         if url.credentials is not None:
             raise AuthError(f"{what}, {url}, has a user name in it")
+        # Endpoints must use HTTPS (2026-07-28, basic/authorization/security-considerations).
         if not is_secure(url):
             raise AuthError(f"{what}, {url}, is not HTTPS")
         if self._must_be_public(url) and is_private(url.host):
@@ -70,7 +71,10 @@ class Site:
         return HttpRequest(method, checked, headers, body, public_only=self._must_be_public(checked))
 
     def _must_be_public(self, url: Url) -> bool:
-        """The application chose some origins itself, and a private server may have private neighbours."""
+        """Whether the URL must have a public address.
+
+        Configured origins need not, nor those of a private server.
+        """
         settings = self.settings
         provider = settings.identity_provider
         chosen = (self.url.origin, settings.issuer, provider.token_endpoint if provider else None)

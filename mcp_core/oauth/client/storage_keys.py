@@ -12,7 +12,10 @@ _R = TypeVar("_R", Grant, Bookmark, Home)
 
 
 def grant_key(site: Site, of: Terms | Bookmark) -> str:
-    """A user's grant is found with no settings at all. A machine's is that machine's alone."""
+    """The key of a grant.
+
+    A user's does not depend on the client id, so any program finds it; a machine's does.
+    """
     settings = site.settings
     holder = "user" if settings.grant == "user" else f"{settings.grant}:{settings.client_id or ''}"
     return f"grant {holder} {of.issuer} {of.resource}"
@@ -46,13 +49,13 @@ def read_home(site: Site, bookmark: Bookmark | None) -> Flow[str | None]:
         return None
     if bookmark is not None and bookmark.client_id == settings.client_id:
         return bookmark.issuer
-    # One identity may serve many servers, and another of them could name an issuer of its own.
+    # A secret may be used with many servers, and none of them may redirect it to another issuer.
     home = (yield from _read(home_key(settings.client_id), Home)) if settings.client_secret else None
     return home.issuer if home else None
 
 
-def as_before(site: Site, bookmark: Bookmark | None) -> Site:
-    """What was configured for the login still holds for a program that is given only the URL."""
+def with_stored_settings(site: Site, bookmark: Bookmark | None) -> Site:
+    """Apply the settings that were stored at login, so that a program that has only the URL gets them too."""
     if bookmark is None:
         return site
     settings = attrs.evolve(

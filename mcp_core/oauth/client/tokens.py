@@ -22,16 +22,17 @@ from .site import Site
 
 JWT_BEARER = "urn:ietf:params:oauth:grant-type:jwt-bearer"
 _SECRET_FIELDS = ("code", "code_verifier", "refresh_token", "assertion", "subject_token", "client_assertion")
-_PASSING = ("server_error", "temporarily_unavailable", "slow_down", "use_dpop_nonce", "invalid_dpop_proof")
+_TRANSIENT = ("server_error", "temporarily_unavailable", "slow_down", "use_dpop_nonce", "invalid_dpop_proof")
 
 
 def request_grant(
     site: Site, endpoint: str, terms: Terms, form: dict[str, str], earlier: Grant | None = None
 ) -> Flow[Grant]:
-    """`earlier` is the grant that the new one carries on."""
+    """Ask the token endpoint for a grant. For a refresh, `earlier` is the grant that it replaces."""
     key = earlier.dpop_key if earlier else base64url((yield Random(32))) if terms.dpop else None
     identity = earlier.identity if earlier else base64url((yield Random(12)))
     wall = yield Now()
+    # Every token request names the server (RFC 8707; 2026-07-28, basic/authorization).
     form = {**form, "resource": terms.resource}
     answer = yield from post_form(site, endpoint, terms.issuer, terms.client, form, key)
     token, kind = access_token(answer), str(answer.get("token_type", "bearer")).lower()
@@ -96,7 +97,10 @@ def post_form(
 
 
 def refusal(response: HttpResponse, what: str, secrets: Iterable[str | None] = ()) -> AuthError:
-    """Only the two fields that are meant for people are quoted, and without any secret that they echo."""
+    """The error for a refusal (RFC 6749, section 5.2).
+
+    It quotes `error` and its description, without secrets.
+    """
     answer = json_object(response)
     code, description = answer.get("error"), answer.get("error_description")
     if type(code) is not str:
@@ -105,8 +109,8 @@ def refusal(response: HttpResponse, what: str, secrets: Iterable[str | None] = (
     for secret in filter(None, secrets):
         said = said.replace(secret, "…").replace(quote(secret, safe="", errors="replace"), "…")
     message = f"the authorization server refused {what}: {excerpt(said, 300)}"
-    passing = response.status >= 500 or response.status == 429 or code in _PASSING
-    return AuthError(message) if passing else Refused(message, code)
+    transient = response.status >= 500 or response.status == 429 or code in _TRANSIENT
+    return AuthError(message) if transient else Refused(message, code)
 
 
 def _credentials(

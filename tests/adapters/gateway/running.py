@@ -74,9 +74,9 @@ def states(url, token=None):
 
 
 def wait_for(condition):
-    patience = time.monotonic() + 60
+    deadline = time.monotonic() + 60
     while not condition():
-        assert time.monotonic() < patience, "it never came about"
+        assert time.monotonic() < deadline, "it never came about"
         time.sleep(0.02)
 
 

@@ -28,8 +28,8 @@ def free_port():
         return spare.getsockname()[1]
 
 
-def until(condition, patience=15):
-    deadline = time.monotonic() + patience
+def until(condition, timeout=15):
+    deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, "it did not happen"
         time.sleep(0.005)

@@ -66,7 +66,7 @@ class _Named:
     """A type with a name, through which it may refer to itself."""
 
     identity: Any
-    key: str | None = None  # in `$defs`, once it has
+    key: str | None = None  # Its key in `$defs`, once it has referred to itself.
     shape: Shape | None = None
 
     def load(self, value: Any) -> Any:
@@ -74,6 +74,8 @@ class _Named:
 
 
 class Compiler:
+    """Turns annotations into the shapes of one schema, and collects the `$defs` of recursive types."""
+
     def __init__(self, *, output: bool) -> None:
         self.definitions: dict[str, Schema] = {}
         self._output = output

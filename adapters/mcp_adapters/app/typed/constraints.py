@@ -120,7 +120,7 @@ def _checked(shape: Shape, duty: str, holds: Callable[..., Any], *operands: Any)
 
 
 def check_headers(schema: Schema) -> None:
-    """Refuse a use of `x-mcp-header` for which clients must drop the whole tool."""
+    """Refuse a use of `x-mcp-header` for which clients must drop the whole tool (SEP-2243)."""
     seen: set[str] = set()
 
     def visit(node: Any, parameter: str, reachable: bool) -> None:

@@ -131,7 +131,7 @@ def union_shape(members: Sequence[Shape], definitions: dict[str, Schema]) -> Sha
 
 
 def _union_loader(members: Sequence[Shape], definitions: dict[str, Schema]) -> Loader:
-    """The value's own JSON type narrows the members; then the first that it fits and that takes it wins."""
+    """Load a value as the union's first member whose type and schema it fits, and that accepts it."""
     options = [(types_of(each.schema), Check(each.schema, definitions), each.load) for each in members]
     by_type = {}
     for cls, kind in JSON_TYPES.items():

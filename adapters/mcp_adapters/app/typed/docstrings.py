@@ -14,6 +14,8 @@ _SPHINX_DROPPED = _RESULTS | {"type", "rtype", "vartype", "ytype"}
 
 
 class Docstring(NamedTuple):
+    """A parsed docstring: its description, and the text for each parameter."""
+
     description: str | None
     parameters: dict[str, str]
 

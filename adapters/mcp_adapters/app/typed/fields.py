@@ -13,6 +13,8 @@ ABSENT: Any = inspect.Parameter.empty
 
 
 class Field(NamedTuple):
+    """One named member of a class, with its annotation and its default."""
+
     name: str
     annotation: Any
     scope: Scope

@@ -10,7 +10,8 @@ from .compiler import Compiler
 from .scopes import Scope
 from .shape import Check, Invalid, Loader, Schema, types_of, without_null
 
-# All that the specification lets a field say, besides its type, title, description and default.
+# The keywords that a field may have besides type, title, description and default (2026-07-28,
+# client/elicitation).
 _KEYWORDS = {
     "string": ("minLength", "maxLength", "format", "enum", "enumNames", "oneOf"),
     "integer": ("minimum", "maximum"),
@@ -25,6 +26,8 @@ _PLAN = "__mcp_form__"
 
 
 class _Plan(NamedTuple):
+    """What is worked out once for a class: its form's schema, and how to read an answer back."""
+
     schema: Schema
     choices: dict[str, dict[str, Any]]  # by field: the value behind each option that is not really a string
     blanks: dict[str, None]  # the optional fields that have no default

@@ -1,4 +1,7 @@
-"""Pydantic's types, which describe and check themselves. Whoever has one has loaded pydantic; we never do."""
+"""Pydantic's types, which bring their own schemas and validation.
+
+Pydantic is used only if already imported.
+"""
 
 import json
 import sys

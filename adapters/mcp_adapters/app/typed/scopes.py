@@ -26,6 +26,8 @@ def signature_of(function: Any) -> inspect.Signature:
 
 
 class Scope(NamedTuple):
+    """The namespaces in which an annotation's names are looked up."""
+
     module: dict[str, Any]
     near: Mapping[str, Any]  # names that hide the module's
     far: Mapping[str, Any]  # names to try when all else fails

@@ -23,6 +23,8 @@ JSON_TYPES: dict[type, str] = {
 
 
 class Shape(NamedTuple):
+    """A type's JSON schema, with the function that makes a Python value of JSON that fits it."""
+
     schema: Schema
     load: Loader | None = None  # None: the JSON value is the Python value
     content: bool = False  # a protocol model, or a list or union that holds one

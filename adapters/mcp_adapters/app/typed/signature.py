@@ -22,6 +22,8 @@ _UNSTRUCTURED = (ABSENT, Any, object, None, type(None), str, bytes, bytearray, t
 
 
 class Parameter(NamedTuple):
+    """One parameter of a function, as a client sees it."""
+
     name: str
     description: str | None
     required: bool

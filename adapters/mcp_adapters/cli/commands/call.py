@@ -59,7 +59,8 @@ def _show(result: Object) -> None:
     blocks = result.get("content") or []
     for block in blocks:
         write(block_text(block))
-    # A server is meant to repeat structured content as text, so it is shown only where there is none.
+    # Servers should repeat structured content as text (2026-07-28, server/tools), so it is shown only if
+    # there is no text.
     if "structuredContent" in result and not any(isinstance(b, dict) and "text" in b for b in blocks):
         write(json_text(result["structuredContent"]))
 

@@ -24,6 +24,8 @@ _UNDER_A_HOST = Limits(exit_timeout=0.6)
 
 
 class _Log(logging.Handler):
+    """Writes the gateway's log to standard error."""
+
     def emit(self, record: logging.LogRecord) -> None:
         cause = f": {sentence(record.exc_info[1])}" if record.exc_info and record.exc_info[1] else ""
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(record.created))

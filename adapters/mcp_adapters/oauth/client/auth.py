@@ -23,6 +23,8 @@ Assertion = str | Callable[[str], str]
 
 
 class Options(TypedDict, total=False):
+    """The keyword arguments that the kinds of `Auth` share."""
+
     client_id: str | None
     client_secret: str | None
     private_key: str | None

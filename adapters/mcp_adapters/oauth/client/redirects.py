@@ -20,7 +20,10 @@ _POLL = 0.05
 
 
 class RedirectListener(socketserver.ThreadingTCPServer):
-    """Any page or program on this machine can reach it, so a request without the right state is ignored."""
+    """Waits for the redirect.
+
+    Any local program can reach it, so a request without the right state is ignored.
+    """
 
     daemon_threads = True
     # On Windows this would bind a port that another program is listening on, and that one might get the code.
@@ -62,10 +65,12 @@ class RedirectListener(socketserver.ThreadingTCPServer):
         return arrival
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A browser that hangs up is no news."""
+        """Stay silent when a browser closes its connection."""
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
+    """Takes the browser's redirect, and answers it with a short page."""
+
     server: RedirectListener
     timeout = 10
 
@@ -88,4 +93,4 @@ class _Handler(http.server.BaseHTTPRequestHandler):
                 self.server.arrivals.put(self.path)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """The request line holds the code."""
+        """Log nothing, since the request line holds the authorization code."""

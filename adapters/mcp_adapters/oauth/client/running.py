@@ -31,6 +31,8 @@ _T = TypeVar("_T")
 
 @attrs.frozen
 class Network:
+    """The TLS context, proxy and limits for a flow's requests."""
+
     tls: SSLContext | None = None
     proxy: str | bool = True
     limits: Limits = DEFAULT_LIMITS

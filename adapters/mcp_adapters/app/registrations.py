@@ -1,4 +1,4 @@
-"""What a server offers, and the runtimes whose hubs are kept in step with it."""
+"""A server's registered handlers and hooks, and the runtimes whose hubs are kept in step with them."""
 
 import contextlib
 import copy
@@ -16,8 +16,11 @@ from .job import Runtime
 from .typed import is_async, signature_of
 
 
-class Offer:
-    """Any thread may change it. An async part is refused while a runtime with no event loop is attached."""
+class Registrations:
+    """All that is registered on one server. Any thread may change it.
+
+    An async function is refused while a runtime with no event loop is attached.
+    """
 
     def __init__(self, instructions: str | None) -> None:
         self.lock = threading.RLock()
@@ -83,7 +86,7 @@ class Offer:
     # For runtimes.
 
     def attach(self, runtime: Runtime) -> None:
-        """Make the runtime's hub offer just this, now and from now on."""
+        """Fill the runtime's hub with what is registered, and pass every later change on to it."""
         with self.lock:
             entries, extensions, methods = {**self.entries}, {**self.extensions}, {**self._methods}
             self._runtimes.append(runtime)
@@ -105,7 +108,7 @@ class Offer:
         return twin
 
     def open_lifespan(self, server: object) -> Any:
-        """A context manager, async or plain."""
+        """Call the lifespan hook, and return it as a context manager, async or plain."""
         function = self._lifespan
         if function is None:
             return contextlib.nullcontext()
@@ -117,7 +120,7 @@ class Offer:
         return function(*arguments)
 
     def check_plain(self) -> None:
-        """For a runtime with no event loop, before it starts."""
+        """Raise `Misuse` if anything is async. A runtime with no event loop calls this before it starts."""
         with self.lock:
             parts = [
                 *(part for entry in self.entries.values() for part in _async_parts(entry)),
