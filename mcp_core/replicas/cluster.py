@@ -1,20 +1,29 @@
 """One replica's end of the store and the bus that join it to the others."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..actions import Publish, Violation
 from ..errors import ProtocolError
 from ..machine.agenda import Machine, Timer
 from ..server.hub import Hub
-from ..server.session import ServerSession
 from ..server.storage import StoreUnavailable, read_document, write_document
 from ..text import excerpt
 from ..wire.codec import Object
 from .fanout import Fanout
 from .state_key import StateKey
 from .tasks import DurableTasks
+
+if TYPE_CHECKING:
+    from ..bindings.http_server.protocols import SessionFinder
+    from ..bindings.http_server.server import HttpServer
+    from ..server.call import ServerCall
+    from ..server.task_record import Record
+    from ..server.tasks import LiveTask, TaskHost
+    from .snapshot import OnSubscriptions
 
 Done: TypeAlias = Callable[[ProtocolError | None], None]
 """Gets what the store failed with, or None."""
@@ -34,11 +43,12 @@ class Cluster(Machine):
         self.agenda.now = now
         self.hub = hub
         self.id = hub.entropy.token()
+        self.shares_list_changes = True
+        """False where each replica learns of a list's changes by itself, as a gateway's do from backends."""
         self.filling = False
         """The lists are not complete yet, so that they differ from what a client has seen means nothing."""
         self.on_filled: list[Callable[[], None]] = []
-        self.on_subscriptions: list[Callable[[ServerSession, list[str], list[str]], None]] = []
-        """Each gets a session here, and the URIs that it has subscribed to and has dropped elsewhere."""
+        self.on_subscriptions: list[OnSubscriptions] = []
         self._handlers: dict[str, list[Callable[[Object], object]]] = {}
         self._asked: dict[str, tuple[Callable[[Any], None], Timer]] = {}
         self._gap_timer = Timer(self.agenda, lambda: self.tell("gap"))
@@ -74,6 +84,29 @@ class Cluster(Machine):
         """The bus is back after a time in which messages may have been missed."""
         self.agenda.now = now
         self._dispatch({"kind": "gap"})
+
+    # As the hub's `Replication`.
+
+    def list_changed(self, topic: str) -> None:
+        if self.shares_list_changes:
+            self.changes.list_changed(topic)
+
+    def resource_updated(self, uri: str) -> None:
+        self.changes.resource_updated(uri)
+
+    def elicitation_completed(self, elicitation_id: str) -> None:
+        self.tell("elicited", id=elicitation_id)
+
+    def make_task(self, host: TaskHost, call: ServerCall, record: Record, refusal: Object | None) -> LiveTask:
+        return self.tasks.make(host, call, record, refusal)
+
+    def serve_remote_task(self, call: ServerCall, key: str) -> None:
+        self.tasks.serve(call, key)
+
+    def share_sessions(self, server: HttpServer) -> SessionFinder:
+        from .session_finder import SharedSessionFinder  # A replica on stdio does not load the HTTP binding.
+
+        return SharedSessionFinder(server, self)
 
     # For its parts.
 

@@ -35,8 +35,7 @@ class Fanout:
         return self._cluster.agenda.now <= self._updated_at + self._hub.limits.max_delay
 
     def list_changed(self, topic: str) -> None:
-        # Each replica of a gateway hears from the backends itself.
-        if self.started and self._hub.gate is None:
+        if self.started:
             self._topics[topic] = None
             self._plan()
 

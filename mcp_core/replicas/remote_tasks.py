@@ -24,7 +24,7 @@ class RemoteTaskCall:
         self._tasks = tasks
         self._call = call
         self._key = key
-        self._hub = call.session.hub
+        self._hub = call.hub
         self._cancelling = False
         self._asked: set[str] = set()
         self._inquiry = InputRequests(call.session.requests, self._answered, self._unanswered)
@@ -44,7 +44,7 @@ class RemoteTaskCall:
         except ProtocolError as error:
             outcome = error
         if outcome is not None:
-            self._call.session.inbound.answer(self._call, outcome)
+            self._call.answer(outcome)
 
     def _act(self, record: Record, data: bytes) -> Object | ProtocolError | None:
         call, revision = self._call, self._call.peer.revision
@@ -86,7 +86,7 @@ class RemoteTaskCall:
     def _delivered(self, reply: Any) -> None:
         if not self._call.ended and (reply is None or self._call.method == "tasks/update"):
             silence = ProtocolError(INTERNAL_ERROR, "The replica that runs the task did not take the answer")
-            self._call.session.inbound.answer(self._call, silence if reply is None else {})
+            self._call.answer(silence if reply is None else {})
 
     def _answered(self, key: str, answer: Object) -> None:
         self._tasks.cluster.ask("answer", self._delivered, key=self._key, responses={key: answer})

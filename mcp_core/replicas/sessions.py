@@ -24,7 +24,9 @@ from .saving import Saver
 from .snapshot import Snapshot
 
 if TYPE_CHECKING:
-    from .roaming import Roaming
+    from ..bindings.http_server.server import HttpServer
+    from .cluster import Cluster
+    from .resumption import Resumption
 
 _UPDATED = "notifications/resources/updated"
 _QUIET = 5
@@ -34,16 +36,16 @@ _QUIET = 5
 class SharedSession(HttpSession):
     __slots__ = ("_cluster", "_listing", "_refresh", "_resumption", "_saver")
 
-    def __init__(self, roaming: Roaming, principal: Principal | None, id: str | None = None) -> None:
-        super().__init__(roaming.server, principal)
+    def __init__(self, server: HttpServer, cluster: Cluster, resumption: Resumption, principal: Principal | None, id: str | None = None) -> None:
+        super().__init__(server, principal)
         session = self.session
         session.id, session.is_copy = id or session.id, True
         # Event ids and the ids of our questions must tell which replica they came from.
         self._count = int.from_bytes(session.hub.entropy.take(7))
         session.requests.count_from(int.from_bytes(session.hub.entropy.take(4)) >> 1)
-        self._cluster = roaming.cluster
-        self._resumption = roaming.resumption
-        self._saver = Saver(roaming.cluster, session.id, self._found)
+        self._cluster = cluster
+        self._resumption = resumption
+        self._saver = Saver(cluster, session.id, self._found)
         self._listing: set[Kind] = set()
         """The lists that the client has asked for while they were being filled."""
         self._refresh = Timer(self.agenda, self._keep_alive)
@@ -51,7 +53,7 @@ class SharedSession(HttpSession):
     def adopt(self, data: bytes, snapshot: Snapshot) -> None:
         self._note_settings()  # One whose response waits for the rest of its batch has not been noted yet.
         self._saver.adopt(data, snapshot)
-        snapshot.restore(self.session, self.session.hub.revisions[snapshot.revision])
+        snapshot.restore(self.session, self.session.hub.revisions[snapshot.revision], self._cluster.on_subscriptions)
         if not self._refresh.running:
             self._refresh.start(self.session.hub.limits.session_idle / 3)
         if self._stream_is_elsewhere and self._own is not None:

@@ -1,7 +1,8 @@
 """The stored form of an HTTP session."""
 
 import hashlib
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 import attrs
 from attrs.validators import deep_iterable, deep_mapping, instance_of, optional
@@ -14,6 +15,9 @@ from ..revisions import Revision
 from ..server.session import ServerSession
 from ..server.storage import StoreUnavailable, read_document, write_document
 from ..wire.codec import Object
+
+OnSubscriptions: TypeAlias = Callable[[ServerSession, list[str], list[str]], None]
+"""Gets a session, and the URIs that it has subscribed to and unsubscribed from on other replicas."""
 
 _FORMAT = 1
 _TEXT = instance_of(str)
@@ -89,7 +93,7 @@ class Snapshot:
         if self.stream == holder:
             self.stream = None
 
-    def restore(self, session: ServerSession, revision: Revision) -> None:
+    def restore(self, session: ServerSession, revision: Revision, callbacks: Iterable[OnSubscriptions]) -> None:
         """Bring a session, new or not, into line with this."""
         if session.peer is None:
             session.agree(Peer(revision, self.capabilities, self.client))
@@ -103,5 +107,5 @@ class Snapshot:
             for uri in dropped:
                 announcer.unsubscribe(listener, uri)
             announcer.subscribe(listener, added)
-            for follow in session.hub.cluster.on_subscriptions if session.hub.cluster else ():
-                follow(session, added, dropped)
+            for callback in callbacks:
+                callback(session, added, dropped)

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ..wire.codec import Object
     from ..wire.envelope import Id
     from .entry import Entry
+    from .hub import Hub
     from .progress import ProgressThrottle
     from .registry import Registry
     from .session import ServerSession
@@ -54,6 +55,7 @@ class ServerCall:
         "arguments",
         "changes_seen",
         "entry",
+        "hub",
         "id",
         "link",
         "meta",
@@ -92,6 +94,7 @@ class ServerCall:
         size: int,
     ) -> None:
         self.session = session
+        self.hub: Hub = session.hub
         self.id = id
         self.method = method
         self.params = params
@@ -135,6 +138,24 @@ class ServerCall:
     @property
     def ended(self) -> bool:
         return self.phase is FINISHED or self.phase is ABORTED
+
+    def reply(self, outcome: Object | ProtocolError) -> None:
+        """End the call with this response. If that cannot be sent, raise `Misuse` and change nothing."""
+        self.session.inbound.reply(self, outcome)
+
+    def answer(self, outcome: Object | ProtocolError) -> None:
+        """Like `reply`, but a response that cannot be sent is replaced by an error, so this never raises."""
+        self.session.inbound.answer(self, outcome)
+
+    def hold(self) -> None:
+        """Keep the request open, to be answered later. Raises `ProtocolError` when there is no room."""
+        self.session.inbound.hold(self)
+
+    def invoke(self) -> None:
+        """Hold the request, and have its handler invoked as soon as the session has a slot for it."""
+        session = self.session
+        session.inbound.hold(self)
+        session.slots.enter(self)
 
     def park(self, unpark: Callable[[], None] | None = None) -> None:
         """Give up the running slot until something else moves the call on."""

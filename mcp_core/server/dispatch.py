@@ -18,7 +18,7 @@ from ..text import excerpt
 from ..wire.codec import Object, member
 from ..wire.params import object_param, string_param
 from . import rounds
-from . import subscriptions as listening
+from . import subscriptions
 from . import task_methods as tasks
 from .call import ServerCall
 from .entry import Entry
@@ -36,13 +36,13 @@ def _call_tool(call: ServerCall) -> None:
         refusal = tool_error(f"Invalid arguments for the tool {entry.key}: {problem}")
     as_task = (entry.task_support is not None or "task" in params) and tasks.wanted(call, entry)
     if as_task and call.peer.revision.tasks == "core":
-        call.session.hub.tasks.start(call, refusal)  # The client is owed a task, whatever comes of it.
+        call.hub.tasks.start(call, refusal)  # The client is owed a task, whatever comes of it.
     elif refusal is not None:
-        call.session.inbound.reply(call, refusal)
+        call.reply(refusal)
     elif as_task and not entry.ask_first:
-        call.session.hub.tasks.start(call)
+        call.hub.tasks.start(call)
     else:
-        _invoke(call)
+        call.invoke()
 
 
 def _get_prompt(call: ServerCall) -> None:
@@ -52,18 +52,18 @@ def _get_prompt(call: ServerCall) -> None:
     for argument in declared if type(declared) is list else ():
         if member(argument, "required") and call.arguments.get(name := str(argument.get("name"))) is None:
             raise ProtocolError(INVALID_PARAMS, f"The prompt {entry.key} needs the argument {name}")
-    _invoke(call)
+    call.invoke()
 
 
 def _read_resource(call: ServerCall) -> None:
     uri = string_param(call.params, "uri")
-    found = (call.view or call.session.hub.registry).resolve(uri)
+    found = (call.view or call.hub.registry).resolve(uri)
     if found is None:
-        call.session.inbound.reply(call, shape_error(call, ResourceNotFound(uri)))
+        call.reply(shape_error(call, ResourceNotFound(uri)))
         return
     entry, call.arguments = found
     _assign(call, entry)
-    _invoke(call)
+    call.invoke()
 
 
 def _complete(call: ServerCall) -> None:
@@ -75,60 +75,60 @@ def _complete(call: ServerCall) -> None:
         entry = _find(call, PROMPTS, reference, "name", "prompt")
     elif reference.get("type") == "ref/resource":
         uri = string_param(reference, "uri")
-        kind = RESOURCES if uri in (call.view or call.session.hub.registry).entries[RESOURCES] else TEMPLATES
+        kind = RESOURCES if uri in (call.view or call.hub.registry).entries[RESOURCES] else TEMPLATES
         entry = _find(call, kind, reference, "uri", "resource template")
     else:
         raise ProtocolError(INVALID_PARAMS, "ref.type must be ref/prompt or ref/resource")
     if entry.completer is None:
-        call.session.inbound.reply(call, {"completion": {"values": [], "total": 0, "hasMore": False}})
+        call.reply({"completion": {"values": [], "total": 0, "hasMore": False}})
     else:
         call.target = entry.completer
-        _invoke(call)
+        call.invoke()
 
 
 def _list(kind: Kind, call: ServerCall) -> None:
-    hub = call.session.hub
+    hub = call.hub
     page = (call.view or hub.registry).page(
         kind, call.params.get("cursor"), hub.page_size, call.peer.revision
     )
-    call.session.inbound.reply(call, with_cache_hints(call, page))
+    call.reply(with_cache_hints(call, page))
 
 
 def _discover(call: ServerCall) -> None:
-    hub = call.session.hub
+    hub = call.hub
     result = {"supportedVersions": list(hub.revisions), **hub.describe(call.peer.revision)}
-    call.session.inbound.reply(call, with_cache_hints(call, result))
+    call.reply(with_cache_hints(call, result))
 
 
 def _initialize(call: ServerCall) -> None:
-    hub, revision = call.session.hub, call.session.initialize(call).revision
+    hub, revision = call.hub, call.session.initialize(call).revision
     result = {"protocolVersion": revision.name, "serverInfo": hub.info, **hub.describe(revision)}
-    call.session.inbound.reply(call, result)
+    call.reply(result)
 
 
 def _ping(call: ServerCall) -> None:
-    call.session.inbound.reply(call, {})
+    call.reply({})
 
 
 def _set_level(call: ServerCall) -> None:
     call.peer.log_level = log_level(call.params.get("level"))
-    call.session.inbound.reply(call, {})
+    call.reply({})
 
 
 def call_extension(call: ServerCall) -> None:
     """Any method that the revision does not have."""
-    known = call.session.hub.methods.get(call.method)
+    known = call.hub.methods.get(call.method)
     if known is None:
         raise ProtocolError(METHOD_NOT_FOUND, f"Method not found: {excerpt(call.method, 100)}")
     call.target, extension = known
     if extension is not None and extension not in offered(call.peer.capabilities):
         raise missing_capability({"extensions": {extension: {}}}, f"the extension {extension}")
-    _invoke(call)
+    call.invoke()
 
 
 def _find(call: ServerCall, kind: Kind, params: Object, field: str, noun: str) -> Entry:
     key = params.get(field)
-    entry = (call.view or call.session.hub.registry).entries[kind].get(key) if type(key) is str else None
+    entry = (call.view or call.hub.registry).entries[kind].get(key) if type(key) is str else None
     if entry is None:
         raise ProtocolError(INVALID_PARAMS, f"Unknown {noun}: {excerpt(string_param(params, field))}")
     _assign(call, entry)
@@ -145,11 +145,6 @@ def _assign(call: ServerCall, entry: Entry) -> None:
         rounds.resume(call)
 
 
-def _invoke(call: ServerCall) -> None:
-    call.session.inbound.hold(call)
-    call.session.slots.enter(call)
-
-
 _EVERYWHERE: dict[str, Method] = {
     "tools/call": _call_tool,
     "prompts/get": _get_prompt,
@@ -161,10 +156,10 @@ _HANDSHAKE: dict[str, Method] = {
     "initialize": _initialize,
     "ping": _ping,
     "logging/setLevel": _set_level,
-    "resources/subscribe": listening.subscribe,
-    "resources/unsubscribe": listening.unsubscribe,
+    "resources/subscribe": subscriptions.subscribe,
+    "resources/unsubscribe": subscriptions.unsubscribe,
 }
-_STATELESS: dict[str, Method] = {"server/discover": _discover, "subscriptions/listen": listening.listen}
+_STATELESS: dict[str, Method] = {"server/discover": _discover, "subscriptions/listen": subscriptions.listen}
 
 METHODS: dict[Revision, dict[str, Method]] = {
     revision: {

@@ -25,7 +25,7 @@ from .storage import Storage, StoreUnavailable
 from .tasks import TaskHost
 
 if TYPE_CHECKING:
-    from ..replicas.cluster import Cluster
+    from .replication import Replication
     from .session import ServerSession
 
 
@@ -93,7 +93,8 @@ class Hub(Machine):
         self.methods: dict[str, tuple[Any, str | None]] = {}
         self.sessions: dict[ServerSession, None] = {}
         self.gate: Gate | None = None
-        self.cluster: Cluster | None = None
+        self.cluster: Replication | None = None
+        """Set when this hub is one of several replicas."""
         self.on_close: list[Callable[[], None]] = []
         """Parts of the core that hold something until the hub closes."""
         self.call_class: type[ServerCall] = ServerCall
@@ -136,14 +137,14 @@ class Hub(Machine):
         self.agenda.now = now
         self.announcer.resource_updated(uri)
         if self.cluster is not None:
-            self.cluster.changes.resource_updated(uri)
+            self.cluster.resource_updated(uri)
 
     def complete_elicitation(self, elicitation_id: str, *, now: float) -> None:
         """Tell the client that was sent to a URL that the user is done, where its revision has the notice."""
         self.agenda.now = now
         self.tell_elicited(elicitation_id)
         if self.cluster is not None:
-            self.cluster.tell("elicited", id=elicitation_id)
+            self.cluster.elicitation_completed(elicitation_id)
 
     def set_extension(self, identifier: str, settings: Object | None) -> None:
         """Declare an extension. With None, withdraw it and its methods."""
@@ -197,7 +198,7 @@ class Hub(Machine):
     def _list_changed(self, topic: str) -> None:
         self.announcer.list_changed(topic)
         if self.cluster is not None:
-            self.cluster.changes.list_changed(topic)
+            self.cluster.list_changed(topic)
 
     def describe(self, revision: Revision) -> Object:
         """Our capabilities and instructions. Every list is declared, since an empty one may fill."""

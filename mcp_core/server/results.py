@@ -61,7 +61,7 @@ def shape_error(call: ServerCall, error: ToolError | ProtocolError) -> Object | 
 def with_cache_hints(call: ServerCall, result: Object) -> Object:
     if not call.peer.revision.stateless:
         return {key: value for key, value in result.items() if key not in ("ttlMs", "cacheScope")}
-    result = {**call.session.hub.cache_hints, **result}
+    result = {**call.hub.cache_hints, **result}
     # What depends on answers has inputs that are no part of a cache's key.
     return {**result, "ttlMs": 0, "cacheScope": "private"} if call.round or call.answers else result
 

@@ -46,7 +46,7 @@ class InputRequired:
 
 def ask(call: ServerCall, needed: InputRequired) -> None:
     """Start a round. Raises `ProtocolError` where the client cannot take part in it."""
-    hub = call.session.hub
+    hub = call.hub
     if call.method not in METHODS_WITH_ROUNDS:
         raise Misuse(f"only {', '.join(METHODS_WITH_ROUNDS)} can ask the client, and this is {call.method}")
     requests, state = snapshot([needed.requests, needed.state], hub.limits)
@@ -63,7 +63,7 @@ def ask(call: ServerCall, needed: InputRequired) -> None:
         expires = hub.wall_clock() + hub.limits.answer_timeout
         sealed = hub.sealer.seal([call.round + 1, state, answers, asked], _context(call, hub), expires)
         result: Object = {"resultType": "input_required", "requestState": sealed}
-        call.session.inbound.reply(call, {**result, "inputRequests": questions} if questions else result)
+        call.reply({**result, "inputRequests": questions} if questions else result)
         return
     call.round, call.state, call.answers = call.round + 1, state, answers
     for question in questions.values():
@@ -80,7 +80,7 @@ def ask(call: ServerCall, needed: InputRequired) -> None:
 
 def resume(call: ServerCall) -> None:
     """Take up the round that a stateless request continues. Raises `ProtocolError` for bad state."""
-    hub = call.session.hub
+    hub = call.hub
     sealed, responses = call.params.get("requestState"), call.params.get("inputResponses")
     if responses is not None and type(responses) is not dict:
         raise ProtocolError(INVALID_PARAMS, "inputResponses must be an object")
@@ -132,7 +132,7 @@ def require_url(call: ServerCall, needed: UrlElicitationRequired) -> InputRequir
 def _remember(call: ServerCall, params: Object) -> None:
     """An id is drawn only now that the question is sure to be asked, since misuse must change nothing."""
     if params.get("elicitationId") == _UNNAMED:
-        params["elicitationId"] = call.session.hub.entropy.token()
+        params["elicitationId"] = call.hub.entropy.token()
     call.session.remember_elicitation(params.get("elicitationId"))
 
 
@@ -142,20 +142,20 @@ def _inquire(call: ServerCall, questions: dict[str, Object]) -> None:
         try:
             call.session.inbound.take(size)
         except ProtocolError as refusal:
-            call.session.inbound.answer(call, refusal)
+            call.answer(refusal)
             return
         call.answers[key], call.size = answer, call.size + size
         if questions.keys() <= call.answers.keys():
             run_again(call)
 
     def failed(error: CallError) -> None:
-        call.session.inbound.answer(call, unanswered(call, error))
+        call.answer(unanswered(call, error))
 
     inquiry = InputRequests(call.session.requests, answered, failed)
     if call.throttle is not None:
         call.throttle.flush()
     call.park(inquiry.withdraw)
-    inquiry.ask(questions, call.route, call.session.hub.limits.answer_timeout)
+    inquiry.ask(questions, call.route, call.hub.limits.answer_timeout)
 
 
 def _context(call: ServerCall, hub: Hub) -> list[Any]:

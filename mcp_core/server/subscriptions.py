@@ -11,20 +11,18 @@ from .call import ServerCall
 
 
 def subscribe(call: ServerCall) -> None:
-    session = call.session
-    session.hub.announcer.subscribe(session.own_listener(), [string_param(call.params, "uri")])
-    session.inbound.reply(call, {})
+    call.hub.announcer.subscribe(call.session.own_listener(), [string_param(call.params, "uri")])
+    call.reply({})
 
 
 def unsubscribe(call: ServerCall) -> None:
-    session = call.session
-    session.hub.announcer.unsubscribe(session.own_listener(), string_param(call.params, "uri"))
-    session.inbound.reply(call, {})
+    call.hub.announcer.unsubscribe(call.session.own_listener(), string_param(call.params, "uri"))
+    call.reply({})
 
 
 def listen(call: ServerCall) -> None:
     """A listen is a call that stays parked until one side ends it."""
-    session, hub = call.session, call.session.hub
+    session, hub = call.session, call.hub
     wanted = object_param(call.params, "notifications")
     topics = [topic for topic, key in FILTER_KEYS.items() if wanted.get(key) is True]
     uris, task_ids = strings_param(wanted, "resourceSubscriptions"), strings_param(wanted, "taskIds")
@@ -44,7 +42,7 @@ def listen(call: ServerCall) -> None:
 
     call.park(stop)
     hub.announcer.subscribe(listener, uris)
-    session.inbound.hold(call)
+    call.hold()
     if hub.announcer.pending:
         # This listen may replace another, which is then cancelled before the debounce ends.
         session.announce_now(None)
@@ -62,7 +60,7 @@ def listen(call: ServerCall) -> None:
 
 def end_listen(call: ServerCall) -> None:
     """One page of the specification asks for a result and another for a notice, so pipes get both."""
-    call.session.inbound.answer(call, {"_meta": {SUBSCRIPTION: call.id}})
+    call.answer({"_meta": {SUBSCRIPTION: call.id}})
     if not call.link.exchanges:
         params = {"requestId": call.id, "reason": "the server is closing", "_meta": {SUBSCRIPTION: call.id}}
         call.session.requests.notify("notifications/cancelled", params)

@@ -36,12 +36,12 @@ def wanted(call: ServerCall, entry: Entry) -> bool:
 
 
 def _get(call: ServerCall, record: Record, live: LiveTask | None) -> None:
-    call.session.inbound.answer(call, _write(call, record))
+    call.answer(_write(call, record))
 
 
 def _result(call: ServerCall, record: Record, live: LiveTask | None) -> None:
     if record.terminal:
-        call.session.inbound.answer(call, write_outcome(record))
+        call.answer(write_outcome(record))
     else:
         _here(live).wait(call)
 
@@ -50,7 +50,7 @@ def _update(call: ServerCall, record: Record, live: LiveTask | None) -> None:
     responses = object_param(call.params, "inputResponses")
     if not record.terminal:
         _here(live).answer(responses)
-    _when_stored(call, live, lambda: call.session.inbound.answer(call, {}))
+    _when_stored(call, live, lambda: call.answer({}))
 
 
 def _cancel(call: ServerCall, record: Record, live: LiveTask | None) -> None:
@@ -62,7 +62,7 @@ def _cancel(call: ServerCall, record: Record, live: LiveTask | None) -> None:
         raise already_ended(call, record)
 
     def stored() -> None:
-        call.session.inbound.answer(call, _write(call, live.record if live else record) if core else {})
+        call.answer(_write(call, live.record if live else record) if core else {})
 
     _when_stored(call, live, stored)
 
@@ -85,7 +85,7 @@ def _list(call: ServerCall) -> None:
         result: Object = {"tasks": [_write(call, record) for record in records[:_PAGE]]}
         if len(records) > _PAGE:
             result["nextCursor"] = write_cursor("tasks", records[_PAGE - 1].id)
-        call.session.inbound.answer(call, result)
+        call.answer(result)
 
     _from_store(call, Scan(prefix), scanned)
 
@@ -100,13 +100,13 @@ def _on_task(act: Callable[[ServerCall, Record, LiveTask | None], None]) -> Call
             record = None if value is None else _current(call, Record.load(value))
             if record is None:
                 raise unknown_task()
-            cluster = call.session.hub.cluster
+            cluster = call.hub.cluster
             if cluster is None or record.terminal:
                 act(call, record, None)
             else:
-                cluster.tasks.serve(call, owner_prefix(call) + task_id)
+                cluster.serve_remote_task(call, owner_prefix(call) + task_id)
 
-        if live := call.session.hub.tasks.live(call, task_id):
+        if live := call.hub.tasks.live(call, task_id):
             _when_stored(call, live, lambda: act(call, live.record, live))
         elif task_id.isascii() and task_id.isalnum() and len(task_id) <= 64:
             _from_store(call, Load(owner_prefix(call) + task_id), loaded)
@@ -117,15 +117,15 @@ def _on_task(act: Callable[[ServerCall, Record, LiveTask | None], None]) -> Call
 
 
 def _from_store(call: ServerCall, request: StoreRequest, then: Callable[[Any], None]) -> None:
-    call.session.inbound.hold(call)
-    call.session.hub.storage.ask(request, functools.partial(_go_on, call, then))
+    call.hold()
+    call.hub.storage.ask(request, functools.partial(_go_on, call, then))
 
 
 def _when_stored(call: ServerCall, live: LiveTask | None, then: Callable[[], None]) -> None:
-    if live is None or call.session.hub.cluster is None:
+    if live is None or call.hub.cluster is None:
         then()
     else:
-        call.session.inbound.hold(call)
+        call.hold()
         live.when_stored(functools.partial(_go_on, call, lambda nothing: then()))
 
 
@@ -137,11 +137,11 @@ def _go_on(call: ServerCall, then: Callable[[Any], None], value: Any) -> None:
             raise value
         then(value)
     except ProtocolError as error:
-        call.session.inbound.answer(call, error)
+        call.answer(error)
 
 
 def _current(call: ServerCall, stored: Record) -> Record | None:
-    hub = call.session.hub
+    hub = call.hub
     if live := hub.tasks.live(call, stored.id):
         return live.record
     return stored if hub.wall_clock() < stored.created + stored.ttl else None
@@ -154,7 +154,7 @@ def _here(live: LiveTask | None) -> LiveTask:
 
 
 def _write(call: ServerCall, record: Record) -> Object:
-    return write_task(record, call.peer.revision, call.session.hub.wall_clock())
+    return write_task(record, call.peer.revision, call.hub.wall_clock())
 
 
 _BOTH = {"tasks/get": _on_task(_get), "tasks/cancel": _on_task(_cancel)}

@@ -50,7 +50,7 @@ class TaskHost:
         limits = self.hub.limits
         if len(self.tasks) >= limits.tasks:
             raise overloaded("tasks", limits.tasks)
-        call.session.inbound.hold(call)
+        call.hold()
         # A task keeps the client's handshake too, and may outlive its session.
         size = call.size + overhead(call.params) + call.session.handshake_bytes
         self.hub.budgets.tasks.take(size)
@@ -59,7 +59,7 @@ class TaskHost:
         wished = member(call.params, "task", "ttl") if call.peer.revision.tasks == "core" else None
         ttl = min(wished / 1000, limits.max_task_ttl) if is_number(wished) and wished > 0 else limits.task_ttl
         wall = self.hub.wall_clock()
-        make = LiveTask if self.hub.cluster is None else self.hub.cluster.tasks.make
+        make = LiveTask if self.hub.cluster is None else self.hub.cluster.make_task
         call.task = make(self, call, Record(self.hub.entropy.token(), wall, wall, ttl), refusal)
         call.task.size = size
 
@@ -174,7 +174,7 @@ class LiveTask:
             run_again(self._call)
 
     def wait(self, waiter: ServerCall) -> None:
-        waiter.session.inbound.hold(waiter)
+        waiter.hold()
         waiter.park(lambda: self._waiters.pop(waiter, None))
         self._waiters[waiter] = None
         self._inquire()
@@ -245,7 +245,7 @@ class LiveTask:
         for listener in () if self._core else self.listeners:
             listener.send(notice, write_task(record, revision, wall), record.id)
         for waiter in list(self._waiters) if record.terminal else ():
-            waiter.session.inbound.answer(waiter, write_outcome(record))
+            waiter.answer(write_outcome(record))
 
     def _save(self) -> Save:
         return Save(self._key, self.record.dump(), self.record.left(self._hub.wall_clock()))

@@ -2,7 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import parse_qs
 
 from ...actions import Violation
@@ -22,15 +22,12 @@ from .exchange import Exchange
 from .guard import check_head, cors_headers
 from .legacy_sse import LegacySession
 from .pages import Page
+from .protocols import Authenticator, SessionFinder
 from .refusals import Refusal, busy, no_such_session, too_large
 from .replay import Replay
 from .sessions import HttpSession
 from .settings import ENDPOINT, LEGACY_MESSAGES, LEGACY_STREAM, HttpSettings
 from .stateless import Stateless, is_stateless
-
-if TYPE_CHECKING:
-    from ...oauth.server.bearer import BearerAuth
-    from ...replicas.roaming import Roaming
 
 _S = TypeVar("_S", HttpSession, LegacySession)
 
@@ -58,16 +55,12 @@ class HttpServer(Machine):
         """The sessions of WebSockets. The hub may have others, which are not ours to end."""
         self.pages: dict[str, Page] = {}
         """By path, with no slash at the end."""
-        self._roaming: Roaming | None = None
+        self._finder: SessionFinder | None = None
         if hub.cluster is not None:
-            from ...replicas import roaming
-
-            self._roaming = roaming.Roaming(self, hub.cluster)
-        self._door: BearerAuth | None = None
+            self._finder = hub.cluster.share_sessions(self)
+        self._authenticator: Authenticator | None = None
         if self.settings.protection is not None:
-            from ...oauth.server import bearer as door
-
-            self._door = door.BearerAuth(self, self.settings.protection)
+            self._authenticator = self.settings.protection.authenticator(self)
 
     def open(
         self,
@@ -98,10 +91,10 @@ class HttpServer(Machine):
                 )
             self.check_open()
             self._check_route(exchange)
-            if self._door is not None and not exchange.finished:
+            if self._authenticator is not None and not exchange.finished:
                 page = self.pages.get(exchange.path)
                 if page is None or not page.public:
-                    self._door.admit(exchange)
+                    self._authenticator.authenticate(exchange)
         except Refusal as refusal:
             exchange.refuse(refusal)
 
@@ -190,12 +183,12 @@ class HttpServer(Machine):
         return parsed if isinstance(parsed, IncomingRequest) else None
 
     def _post(self, exchange: Exchange, message: Any, request: IncomingRequest | None, size: int) -> None:
-        if self._door is not None:
-            self._door.check_calls(exchange, message)
+        if self._authenticator is not None:
+            self._authenticator.check_calls(exchange, message)
         if exchange.path == LEGACY_MESSAGES:
             id = next(iter(parse_qs(exchange.query).get("session_id", ())), None)
-            if self._roaming is not None and id is not None and id not in self.sessions:
-                self._roaming.legacy.forward(exchange, id, message, size)
+            if self._finder is not None and id is not None and id not in self.sessions:
+                self._finder.forward_legacy(exchange, id, message, size)
             else:
                 self._find(exchange, id, LegacySession).receive(message, exchange.principal, size)
                 exchange.respond(202)
@@ -206,8 +199,8 @@ class HttpServer(Machine):
         elif request is not None and request.method == "initialize" and request.id is not None:
             self.check_room()
             session = (
-                self._roaming.new_session(exchange)
-                if self._roaming
+                self._finder.new_session(exchange)
+                if self._finder
                 else HttpSession(self, exchange.principal)
             )
             self.sessions[session.session.id] = session
@@ -247,10 +240,10 @@ class HttpServer(Machine):
         if version is not None and version not in known:
             raise Refusal(400, unsupported(version, list(known)).message)
         id = exchange.headers.get(SESSION_ID)
-        if self._roaming is None or id is None:
+        if self._finder is None or id is None:
             then(self._find(exchange, id, HttpSession))
         else:
-            self._roaming.find(exchange, id, request.id if request else None, then)
+            self._finder.find(exchange, id, request.id if request else None, then)
 
     def _find(self, exchange: Exchange, id: str | None, kind: type[_S]) -> _S:
         if id is None:

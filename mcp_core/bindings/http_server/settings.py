@@ -11,7 +11,7 @@ from ...errors import Misuse
 from ..urls import Url
 
 if TYPE_CHECKING:
-    from ...oauth.server import Protection
+    from .protocols import AuthSettings
 
 ENDPOINT = "/mcp"
 LEGACY_STREAM = "/sse"
@@ -39,7 +39,7 @@ class HttpSettings:
 
     public_url: Url | None = attrs.field(default=None, converter=_url)
     allowed_origins: frozenset[str] = attrs.field(default=frozenset(), converter=_origins)
-    protection: Protection | None = None
+    protection: AuthSettings | None = None
 
     def __attrs_post_init__(self) -> None:
         if self.protection is not None and self.protection.needs_address and self.public_url is None:

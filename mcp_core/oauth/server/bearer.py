@@ -39,7 +39,7 @@ class BearerAuth:
             for path, endpoint in addresses.metadata_paths(server.settings).items():
                 server.pages[path] = Page(functools.partial(self._describe, endpoint), public=True)
 
-    def admit(self, exchange: Exchange) -> None:
+    def authenticate(self, exchange: Exchange) -> None:
         """Give the exchange its principal, or refuse it. While that takes time, its body is left unread."""
         # Taken out, so that nothing further on can log it or pass it on.
         scheme, _, token = exchange.headers.pop("authorization", "").partition(" ")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -10,6 +11,10 @@ from ...errors import Misuse
 from ...principal import Principal, check_scopes
 from ..issuers import check_secure
 from .verifier import OwnVerifier, Verifier, names
+
+if TYPE_CHECKING:
+    from ...bindings.http_server.protocols import Authenticator
+    from ...bindings.http_server.server import HttpServer
 
 
 class Protection:
@@ -49,6 +54,11 @@ class Protection:
     @property
     def needs_address(self) -> bool:
         return any(verifier.needs_address for verifier in self.verifiers)
+
+    def authenticator(self, server: HttpServer) -> Authenticator:
+        from .bearer import BearerAuth  # Settings alone do not load the HTTP binding.
+
+        return BearerAuth(server, self)
 
     def widen(self, principal: Principal) -> Principal:
         """With every scope that its own imply, however indirectly."""

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from mcp_core import InputRequired
@@ -18,6 +20,26 @@ def test_a_burst_is_one_notice_on_every_replica(fleet, a, b, revision, everywher
         fleet.advance(0.01)
     fleet.advance(5)
     assert [stream.notices for stream in streams] == [[CHANGED], [CHANGED]]
+
+
+def test_a_change_on_a_hub_with_a_gate_reaches_the_other_replicas(fleet, a, b, revision):
+    a.hub.gate = SimpleNamespace(admit=lambda call: True, session_closed=lambda session: None)
+    stream = Caller(fleet, revision, b).listen(b)
+    a.put(tool("new"))
+    fleet.advance(5)
+    assert stream.notices == [CHANGED]
+
+
+def test_a_replica_that_shares_no_list_changes_still_shares_resource_updates(fleet, a, b, revision):
+    a.cluster.shares_list_changes = False
+    caller = Caller(fleet, revision, b)
+    stream = caller.listen(b)
+    if revision == OLD:
+        caller.ask(b, "resources/subscribe", uri="note://a")
+    a.put(tool("new"))
+    a.hub.resource_updated("note://a", now=fleet.clock.now)
+    fleet.advance(5)
+    assert stream.notices == ["resources/updated"]
 
 
 def test_a_replica_that_starts_is_no_news(fleet, a, revision):

@@ -73,7 +73,7 @@ def seeds():
         "to": scene.replica.cluster.id,
         "session": scene.session,
         "key": key,
-        "ticket": next(iter(scene.replica.http._roaming.resumption._receiving)),
+        "ticket": next(iter(scene.replica.http._finder._resumption._receiving)),
         "stream": next(iter(scene.replica.http.sessions[scene.session].streams)),
         "responses": {name: {"action": "decline"} for name in Record.load(stored[key]).questions},
     }

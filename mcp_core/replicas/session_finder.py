@@ -21,12 +21,12 @@ if TYPE_CHECKING:
     from ..bindings.http_server.server import HttpServer
 
 
-class Roaming:
+class SharedSessionFinder:
     def __init__(self, server: HttpServer, cluster: Cluster) -> None:
-        self.server = server
-        self.cluster = cluster
-        self.resumption = Resumption(server, cluster)
-        self.legacy = LegacyForwarder(server, cluster)
+        self._server = server
+        self._cluster = cluster
+        self._resumption = Resumption(server, cluster)
+        self._legacy = LegacyForwarder(server, cluster)
         self._hub = server.hub
         self._on("session", lambda session, message: session.reload())
         self._on("message", lambda session, message: session.take_message(message["message"]))
@@ -37,7 +37,7 @@ class Roaming:
         cluster.on_filled.append(self._review_all)
 
     def new_session(self, exchange: Exchange) -> SharedSession:
-        return SharedSession(self, exchange.principal)
+        return SharedSession(self._server, self._cluster, self._resumption, exchange.principal)
 
     def find(
         self, exchange: Exchange, id: str, request: Id | None, then: Callable[[SharedSession], None]
@@ -53,11 +53,14 @@ class Roaming:
 
         self._hub.storage.ask(Load(session_key(id), self._hub.limits.session_idle), loaded)
 
+    def forward_legacy(self, exchange: Exchange, id: str, message: Any, size: int) -> None:
+        self._legacy.forward(exchange, id, message, size)
+
     def _restore(self, exchange: Exchange, id: str, data: bytes | ProtocolError | None) -> SharedSession:
         if isinstance(data, ProtocolError):
             raise data
-        self.server.check_open()
-        session = self.server.sessions.get(id)
+        self._server.check_open()
+        session = self._server.sessions.get(id)
         if data is None:
             if isinstance(session, SharedSession):
                 session.end()
@@ -67,8 +70,9 @@ class Roaming:
         if snapshot.principal != identity or snapshot.revision not in self._hub.revisions:
             raise no_such_session()
         if not isinstance(session, SharedSession):
-            self.server.check_room()
-            session = self.server.sessions[id] = SharedSession(self, exchange.principal, id)
+            self._server.check_room()
+            session = SharedSession(self._server, self._cluster, self._resumption, exchange.principal, id)
+            self._server.sessions[id] = session
         try:
             session.adopt(data, snapshot)
         except ProtocolError as no_room:
@@ -78,17 +82,17 @@ class Roaming:
 
     def _on(self, kind: str, handler: Callable[[SharedSession, Object], object]) -> None:
         def find(message: Object) -> object:
-            session = self.server.sessions.get(message["session"])
+            session = self._server.sessions.get(message["session"])
             return handler(session, message) if isinstance(session, SharedSession) else None
 
-        self.cluster.on(kind, find)
+        self._cluster.on(kind, find)
 
     def _review_all(self) -> None:
-        for session in list(self.server.sessions.values()):
+        for session in list(self._server.sessions.values()):
             if isinstance(session, SharedSession):
                 session.lists_filled()
 
     def _reload_all(self) -> None:
-        for session in list(self.server.sessions.values()):
+        for session in list(self._server.sessions.values()):
             if isinstance(session, SharedSession) and session.listening:
                 session.reload()

@@ -1,0 +1,33 @@
+"""What a hub needs from the other processes, when several of them act as one server."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from ..wire.codec import Object
+    from .call import ServerCall
+    from .task_record import Record
+    from .tasks import LiveTask, TaskHost
+
+
+class Replication(Protocol):
+    """The hub's view of its fellow replicas. `Cluster`, in replicas/cluster.py, implements it."""
+
+    def list_changed(self, topic: str) -> None:
+        """A list has changed here, and the clients of other replicas may need a notice."""
+
+    def resource_updated(self, uri: str) -> None:
+        """A resource has changed here, and its subscribers may be on other replicas."""
+
+    def elicitation_completed(self, elicitation_id: str) -> None:
+        """The user is done at a URL, and the client that was sent there may be on another replica."""
+
+    def make_task(self, host: TaskHost, call: ServerCall, record: Record, refusal: Object | None) -> LiveTask:
+        """Make a task that runs here, and that the other replicas can read, answer and cancel."""
+
+    def serve_remote_task(self, call: ServerCall, key: str) -> None:
+        """Take over a `tasks/*` call for an unfinished task that runs on another replica."""
+
+    def share_sessions(self, server: Any) -> Any:
+        """Give an `HttpServer` its `SessionFinder`. Both types belong to the HTTP binding, a layer above."""
