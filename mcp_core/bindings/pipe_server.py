@@ -45,6 +45,7 @@ class PipeServer(Channel):
         """Finish the accepted work, within the limit `drain_timeout`, and then finish."""
         self.agenda.now = now
         if not self.finished and not self._ended:
+            # The end of input is the signal to shut down (2026-07-28, basic/transports/stdio).
             self._ended = True
             self._backlog.extend(self._reader.finish())
             self._work()
@@ -91,6 +92,8 @@ class PipeServer(Channel):
 
 
 class _PipeLink(Link):
+    """Writes a session's messages straight into its pipe's outbox."""
+
     __slots__ = ("_channel",)
 
     def __init__(self, channel: PipeServer) -> None:

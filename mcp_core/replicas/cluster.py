@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from .snapshot import OnSubscriptions
 
 Done: TypeAlias = Callable[[ProtocolError | None], None]
-"""Gets what the store failed with, or None."""
+"""Called with the store's error, or with None on success."""
 
 _FORMAT = 1
 
@@ -46,7 +46,7 @@ class Cluster(Machine):
         self.shares_list_changes = True
         """False where each replica learns of a list's changes by itself, as a gateway's do from backends."""
         self.filling = False
-        """The lists are not complete yet, so that they differ from what a client has seen means nothing."""
+        """The lists are still being filled, so they must not yet be compared with what clients have seen."""
         self.on_filled: list[Callable[[], None]] = []
         self.on_subscriptions: list[OnSubscriptions] = []
         self._handlers: dict[str, list[Callable[[Object], object]]] = {}
@@ -61,7 +61,7 @@ class Cluster(Machine):
             StateKey(hub).fetch()
 
     def start(self) -> None:
-        """From now on, changes are news. What a replica offers as it starts is not."""
+        """Publish list changes from now on. The entries that a replica starts with are not changes."""
         self.changes.started = True
 
     def filled(self) -> None:
@@ -111,13 +111,15 @@ class Cluster(Machine):
     # For its parts.
 
     def on(self, kind: str, handler: Callable[[Object], object]) -> None:
-        """To a message that was `ask`ed, anything but None that the handler returns is the reply."""
+        """Handle a kind of bus message. If `ask` sent it, any return value but None is the reply."""
         self._handlers.setdefault(kind, []).append(handler)
 
     def tell(self, kind: str, on_published: Done | None = None, /, **fields: Any) -> None:
+        """Publish a message to the other replicas, or with the field `to`, to one of them."""
+
         def published(outcome: Any) -> None:
             error = outcome if isinstance(outcome, ProtocolError) else None
-            # The others may have had the bus all along, and would never know what they missed.
+            # The other replicas cannot know that they missed this, so they are later sent a `gap`.
             if error is not None and not self._gap_timer.running:
                 self._gap_timer.start(self.hub.limits.store_retry)
             if on_published is not None:
@@ -129,7 +131,7 @@ class Cluster(Machine):
     def ask(
         self, kind: str, then: Callable[[Any], None], on_published: Done | None = None, /, **fields: Any
     ) -> None:
-        """`then` gets the reply of the replica that it concerns, or None if there is none in time."""
+        """Publish a message, and call `then` with the first reply, or with None if none comes in time."""
         ticket = self.hub.entropy.token()
         timer = Timer(self.agenda, functools.partial(self._take_reply, {"ticket": ticket, "reply": None}))
         timer.start(self.hub.limits.replica_timeout)

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 
 class Fanout:
+    """Publishes this replica's changes on the bus, and gives the others' changes to the announcer."""
+
     def __init__(self, cluster: Cluster) -> None:
         self.started = False
         self._cluster = cluster
@@ -26,22 +28,22 @@ class Fanout:
         self._timer = Timer(cluster.agenda, self.flush)
         self._sent_at = self._updated_at = float("-inf")
         cluster.on("changed", self._take)
-        cluster.on("gap", self._assume_everything)
+        cluster.on("gap", self._assume_all_changed)
         cluster.on("elicited", lambda message: self._hub.tell_elicited(message["id"]))
 
     @property
     def updating(self) -> bool:
-        """An update that was announced on this very replica may still be in the debounce."""
+        """Whether a resource update that was made on this replica may still be waiting in the debounce."""
         return self._cluster.agenda.now <= self._updated_at + self._hub.limits.max_delay
 
     def list_changed(self, topic: str) -> None:
         if self.started:
             self._topics[topic] = None
-            self._plan()
+            self._schedule_flush()
 
     def resource_updated(self, uri: str) -> None:
         self._uris[uri], self._updated_at = None, self._cluster.agenda.now
-        self._plan()
+        self._schedule_flush()
         if len(self._uris) >= self._hub.limits.subscriptions:
             self.flush()
 
@@ -55,8 +57,8 @@ class Fanout:
     def close(self) -> None:
         self._timer.stop()
 
-    def _plan(self) -> None:
-        """Often enough that a burst has no quiet period in it at the other end."""
+    def _schedule_flush(self) -> None:
+        """Publish several times in each `quiet_period`, so that other replicas see a burst as one burst."""
         if not self._timer.running:
             self._timer.start_at(
                 max(self._sent_at + self._hub.limits.quiet_period / 3, self._cluster.agenda.now)
@@ -69,5 +71,5 @@ class Fanout:
         for uri in message["uris"]:
             self._hub.announcer.resource_updated(uri)
 
-    def _assume_everything(self, message: Object) -> None:
+    def _assume_all_changed(self, message: Object) -> None:
         self._take({"topics": TOPICS, "uris": self._hub.announcer.subscribed_uris()})

@@ -19,12 +19,15 @@ if TYPE_CHECKING:
 
 
 def portable(message: Any) -> Any:
-    """In place of an answer that could not be decoded, one that fails the same question."""
+    """The message in a form that can go on the bus.
+
+    A response that could not be decoded becomes one with a null result, which fails the same question.
+    """
     return {"jsonrpc": "2.0", "id": message.id, "result": None} if isinstance(message, Malformed) else message
 
 
 def acknowledge(exchange: Exchange, status: int = 202) -> Done:
-    """What to call with the store's outcome. After a refusal, a client knows to send its message again."""
+    """A callback that answers the exchange with `status`, or with the store's error so the client retries."""
 
     def done(error: ProtocolError | None) -> None:
         if exchange.finished:
@@ -38,7 +41,7 @@ def acknowledge(exchange: Exchange, status: int = 202) -> Done:
 
 
 class LegacyForwarder:
-    """A session of the legacy transport is its stream, so its messages go to where that is."""
+    """Passes the POSTs of an HTTP+SSE session to the replica that has its stream."""
 
     def __init__(self, server: HttpServer, cluster: Cluster) -> None:
         self._server = server
@@ -70,7 +73,9 @@ class LegacyForwarder:
         )
 
     def _take(self, message: Object) -> int | None:
-        """The reply is the status for the POST."""
+        """Receive a forwarded message, and return the status for its POST, or None if the session is not
+        here.
+        """
         legacy = self._server.sessions.get(message["session"])
         if not isinstance(legacy, LegacySession):
             return None

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 
 class RemoteTaskCall:
+    """Serves one such call from the stored record, and sends any answers to the task's replica by the bus."""
+
     def __init__(self, tasks: DurableTasks, call: ServerCall, key: str) -> None:
         self._tasks = tasks
         self._call = call
@@ -27,11 +29,11 @@ class RemoteTaskCall:
         self._hub = call.hub
         self._cancelling = False
         self._asked: set[str] = set()
-        self._inquiry = InputRequests(call.session.requests, self._answered, self._unanswered)
-        self._timer = Timer(self._hub.agenda, self.look)
+        self._input_requests = InputRequests(call.session.requests, self._answered, self._unanswered)
+        self._timer = Timer(self._hub.agenda, self.refresh)
         call.park(self._leave)
 
-    def look(self) -> None:
+    def refresh(self) -> None:
         self._tasks.read(self._key, self._found)
 
     def _found(self, data: bytes | ProtocolError | None) -> None:
@@ -71,9 +73,13 @@ class RemoteTaskCall:
         return write_task(record, revision, self._hub.wall_clock()) if won else already_ended(call, record)
 
     def _wait(self, record: Record) -> None:
-        """The bus says when to look again. The timer is for a worker that has died, and says nothing."""
+        """Wait for the task to end, and put its new questions to the client.
+
+        The bus says when the record has changed. It is also read on a timer, to notice a worker that has
+        died.
+        """
         limits = self._hub.limits
-        self._tasks.visitors.setdefault(self._key, {})[self] = None
+        self._tasks.remote_calls.setdefault(self._key, {})[self] = None
         self._timer.start(limits.task_lease / 3)
         fresh = {
             key: {**question, "params": related(question["params"], record.id)}
@@ -81,7 +87,7 @@ class RemoteTaskCall:
             if key not in self._asked
         }
         self._asked.update(fresh)
-        self._inquiry.ask(fresh, self._call.route, limits.answer_timeout)
+        self._input_requests.ask(fresh, self._call.route, limits.answer_timeout)
 
     def _delivered(self, reply: Any) -> None:
         if not self._call.ended and (reply is None or self._call.method == "tasks/update"):
@@ -97,8 +103,8 @@ class RemoteTaskCall:
 
     def _leave(self) -> None:
         self._timer.stop()
-        self._inquiry.withdraw()
-        others = self._tasks.visitors.get(self._key, {})
+        self._input_requests.withdraw()
+        others = self._tasks.remote_calls.get(self._key, {})
         others.pop(self, None)
         if not others:
-            self._tasks.visitors.pop(self._key, None)
+            self._tasks.remote_calls.pop(self._key, None)

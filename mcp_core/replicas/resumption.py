@@ -19,8 +19,11 @@ if TYPE_CHECKING:
 
 
 class Resumption:
+    """Both ends of such a stream: it asks other replicas for theirs, and sends them ours."""
+
     def __init__(self, server: HttpServer, cluster: Cluster) -> None:
         self._server = server
+        self._limits = server.hub.limits
         self._cluster = cluster
         self._receiving: dict[str, tuple[Exchange, Timer]] = {}
         self._sending: dict[str, _Sender] = {}
@@ -32,18 +35,18 @@ class Resumption:
 
     def request(self, session: HttpSession, exchange: Exchange, stream: int, after: int) -> None:
         ticket = self._server.hub.entropy.token()
-        silence = Timer(self._server.agenda, functools.partial(self._stop_receiving, ticket))
-        silence.start(self._server.hub.limits.replica_timeout)
-        self._receiving[ticket] = exchange, silence
+        timeout = Timer(self._server.agenda, functools.partial(self._stop_receiving, ticket))
+        timeout.start(self._limits.replica_timeout)
+        self._receiving[ticket] = exchange, timeout
         exchange.on_lost = functools.partial(self._stop_receiving, ticket)
         self._cluster.tell("resume", session=session.session.id, stream=stream, after=after, ticket=ticket)
 
     def _take_piece(self, message: Object) -> None:
         if message["ticket"] not in self._receiving:
             return
-        exchange, silence = self._receiving[message["ticket"]]
-        silence.start(3 * self._server.hub.limits.heartbeat)  # The other end sends heartbeats too.
-        if exchange.outbox.size > self._server.hub.limits.connection_bytes:
+        exchange, timeout = self._receiving[message["ticket"]]
+        timeout.start(3 * self._limits.heartbeat)  # The other end sends heartbeats too.
+        if exchange.outbox.size > self._limits.connection_bytes:
             exchange.overflow()  # The other end cannot see that the client lags, and would never hold back.
         else:
             (exchange.write if exchange.streaming else exchange.start_stream)(message["data"].encode())
@@ -52,8 +55,8 @@ class Resumption:
 
     def _stop_receiving(self, ticket: str) -> None:
         if ticket in self._receiving:
-            exchange, silence = self._receiving.pop(ticket)
-            silence.stop()
+            exchange, timeout = self._receiving.pop(ticket)
+            timeout.stop()
             self._cluster.tell("leave", ticket=ticket)
             if exchange.status is None and not exchange.finished:
                 exchange.refuse(Refusal(410, "No replica has that stream any more"))
@@ -79,7 +82,7 @@ class Resumption:
             sender.connection_lost("the other replica's client left", now=self._server.agenda.now)
 
     def _close(self) -> None:
-        """After a gap a piece may be missing. The client resumes again, from the last event that it has."""
+        """End every relayed stream, since a piece may be lost. Each client resumes from its last event."""
         for ticket in list(self._sending):
             self._stop_sending(ticket)
         for ticket in list(self._receiving):
@@ -87,7 +90,7 @@ class Resumption:
 
 
 class _Sender(Channel):
-    """Carries an exchange's body, as a socket would."""
+    """Stands in for the socket of an exchange whose body goes over the bus."""
 
     def __init__(self, resumption: Resumption, exchange: Exchange, request: Object) -> None:
         super().__init__(exchange.agenda, 1)

@@ -1,7 +1,8 @@
 """Saves this replica's changes to a session, while other replicas save theirs.
 
-A change is a function, so that it can be made again on whatever the store turns out to hold. One write at a
-time takes all that has gathered, or a burst of requests would outrace itself.
+A change is a function, so that it can be applied again to whatever the store turns out to hold. Only one
+write is under way at a time, and it takes all the changes that have gathered. Otherwise the writes for a
+burst of requests would keep conflicting with each other.
 """
 
 from collections.abc import Callable, Hashable
@@ -16,7 +17,11 @@ Change: TypeAlias = Callable[[Snapshot], object]
 
 
 class Saver:
-    """`on_found` gets what the store holds, whenever that is news: a snapshot's bytes, or None."""
+    """Keeps one session's snapshot in step with the store.
+
+    `on_found` is called with the stored bytes whenever they are new to us, and with None if the session is
+    gone.
+    """
 
     def __init__(self, cluster: Cluster, id: str, on_found: Callable[[bytes | None], None]) -> None:
         self.snapshot: Snapshot | None = None
@@ -29,7 +34,7 @@ class Saver:
         self._on_found = on_found
         self._known: bytes | None = None
         self._changes: dict[Hashable, Change] = {}
-        """For the next write, each under what it sets."""
+        """The changes for the next write, keyed by what they set, so that a later one replaces an earlier."""
         self._writing: list[Change] = []
         self._waiting: list[Done] = []
         self._waiting_for_next: list[Done] = []
@@ -39,7 +44,7 @@ class Saver:
         return bool(self._changes or self._writing)
 
     def adopt(self, data: bytes, snapshot: Snapshot) -> None:
-        """A read may be older than the write that is under way."""
+        """Take a snapshot that was read from the store, and apply our unsaved changes to it again."""
         self._known, self.snapshot = data, snapshot
         for change in (*self._writing, *self._changes.values()):
             change(snapshot)
@@ -75,7 +80,7 @@ class Saver:
                 self._write()
 
     def reload(self) -> None:
-        """This also keeps the snapshot from expiring."""
+        """Read the snapshot again, which also keeps it from expiring."""
         self._storage.ask(Load(self._key, self._ttl), self._found)
 
     def delete(self, then: Done) -> None:
@@ -103,7 +108,8 @@ class Saver:
     def _written(self, outcome: Any) -> None:
         error = outcome if isinstance(outcome, ProtocolError) else None
         waiting, self._waiting, self._writing = self._waiting, [], []
-        if error is not None:  # Those that wait for the next write would take as long to find that out.
+        # The next write would probably fail too, so its waiters are told now.
+        if error is not None:
             waiting += self._waiting_for_next
             self._changes, self._waiting_for_next = {}, []
         else:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class SharedSessionFinder:
+    """The `SessionFinder` of a replica. It loads sessions from the store, and routes their bus messages."""
+
     def __init__(self, server: HttpServer, cluster: Cluster) -> None:
         self._server = server
         self._cluster = cluster
@@ -32,9 +34,9 @@ class SharedSessionFinder:
         self._on("message", lambda session, message: session.take_message(message["message"]))
         self._on("deliver", lambda session, message: session.take_delivery(message["message"]))
         self._on("told", lambda session, message: session.take_told(message))
-        self._on("listening", lambda session, message: session.listening)
+        self._on("listening", lambda session, message: session.has_get_stream)
         cluster.on("gap", lambda message: self._reload_all())
-        cluster.on_filled.append(self._review_all)
+        cluster.on_filled.append(self._lists_filled)
 
     def new_session(self, exchange: Exchange) -> SharedSession:
         return SharedSession(self._server, self._cluster, self._resumption, exchange.principal)
@@ -42,7 +44,7 @@ class SharedSessionFinder:
     def find(
         self, exchange: Exchange, id: str, request: Id | None, then: Callable[[SharedSession], None]
     ) -> None:
-        """The snapshot is read for every request, since the one before it may have gone anywhere."""
+        """Load the snapshot for every request, since the previous one may have gone to another replica."""
 
         def loaded(data: Any) -> None:
             if not exchange.finished:
@@ -87,12 +89,12 @@ class SharedSessionFinder:
 
         self._cluster.on(kind, find)
 
-    def _review_all(self) -> None:
+    def _lists_filled(self) -> None:
         for session in list(self._server.sessions.values()):
             if isinstance(session, SharedSession):
                 session.lists_filled()
 
     def _reload_all(self) -> None:
         for session in list(self._server.sessions.values()):
-            if isinstance(session, SharedSession) and session.listening:
+            if isinstance(session, SharedSession) and session.has_get_stream:
                 session.reload()

@@ -30,19 +30,29 @@ if TYPE_CHECKING:
 
 _UPDATED = "notifications/resources/updated"
 _QUIET = 5
-"""While replicas offer different things, as in a rolling deploy, the same notice is not repeated sooner."""
+"""The seconds before a notice is repeated while replicas offer different lists, as in a rolling deploy."""
 
 
 class SharedSession(HttpSession):
-    __slots__ = ("_cluster", "_listing", "_refresh", "_resumption", "_saver")
+    """An `HttpSession` that saves its settings before it responds, and shares its streams over the bus."""
 
-    def __init__(self, server: HttpServer, cluster: Cluster, resumption: Resumption, principal: Principal | None, id: str | None = None) -> None:
+    __slots__ = ("_cluster", "_hub", "_listing", "_refresh", "_resumption", "_saver")
+
+    def __init__(
+        self,
+        server: HttpServer,
+        cluster: Cluster,
+        resumption: Resumption,
+        principal: Principal | None,
+        id: str | None = None,
+    ) -> None:
         super().__init__(server, principal)
         session = self.session
         session.id, session.is_copy = id or session.id, True
         # Event ids and the ids of our questions must tell which replica they came from.
-        self._count = int.from_bytes(session.hub.entropy.take(7))
-        session.requests.count_from(int.from_bytes(session.hub.entropy.take(4)) >> 1)
+        self._count = int.from_bytes(server.hub.entropy.take(7))
+        session.requests.count_from(int.from_bytes(server.hub.entropy.take(4)) >> 1)
+        self._hub = server.hub
         self._cluster = cluster
         self._resumption = resumption
         self._saver = Saver(cluster, session.id, self._found)
@@ -51,11 +61,12 @@ class SharedSession(HttpSession):
         self._refresh = Timer(self.agenda, self._keep_alive)
 
     def adopt(self, data: bytes, snapshot: Snapshot) -> None:
-        self._note_settings()  # One whose response waits for the rest of its batch has not been noted yet.
+        # A setting whose response still waits for the rest of its batch has not been noted yet.
+        self._note_settings()
         self._saver.adopt(data, snapshot)
-        snapshot.restore(self.session, self.session.hub.revisions[snapshot.revision], self._cluster.on_subscriptions)
+        snapshot.restore(self.session, self._hub.revisions[snapshot.revision], self._cluster.on_subscriptions)
         if not self._refresh.running:
-            self._refresh.start(self.session.hub.limits.session_idle / 3)
+            self._refresh.start(self._limits.session_idle / 3)
         if self._stream_is_elsewhere and self._own is not None:
             self._own.detach()
 
@@ -70,15 +81,15 @@ class SharedSession(HttpSession):
     def lists_filled(self) -> None:
         while self._listing:
             self._note_listing(self._listing.pop())
-        if self.listening:
-            self._review(TOPICS)
+        if self.has_get_stream:
+            self._notify_if_stale(TOPICS)
 
     # Exchanges.
 
     def post(self, exchange: Exchange, message: Any, request: IncomingRequest | None, size: int) -> None:
         if request is not None and request.id is not None:
             listed = KIND_OF_METHOD.get(request.method)
-            self._review([topic for topic in TOPICS if listed is None or listed.topic != topic])
+            self._notify_if_stale([topic for topic in TOPICS if listed is None or listed.topic != topic])
         if self._is_for_another(message):
             self._cluster.tell(
                 "message", acknowledge(exchange), session=self.session.id, message=portable(message)
@@ -106,14 +117,14 @@ class SharedSession(HttpSession):
         self._saver.delete(acknowledge(exchange, 204))
 
     def _parts(self, message: Any) -> list[Any]:
-        """Those that the session will act on."""
+        """The messages in a body that the session will act on. A batch that it will refuse has none."""
         if type(message) is not list:
             return [message]
         assert self.session.peer is not None
-        return [] if refuse_batch(message, self.session.peer.revision, self.session.hub.limits) else message
+        return [] if refuse_batch(message, self.session.peer.revision, self._limits) else message
 
     def _is_for_another(self, message: Any) -> bool:
-        """An answer to a question, or a cancellation of a call, that this replica does not have."""
+        """Whether this answers a question, or cancels a call, that this replica does not have."""
         match parse(message) if type(message) is not list else None:
             case IncomingResponse(id) | Malformed("response", id):
                 return id is not None and not self.session.requests.issued(id)
@@ -131,7 +142,7 @@ class SharedSession(HttpSession):
         if self._snapshot is not None:
             self._snapshot.told.clear()  # Those notices may have gone into a stream that was dead.
         super().get(exchange)
-        self._review(TOPICS)
+        self._notify_if_stale(TOPICS)
         for uri in listener.uris if moved else ():
             listener.send(_UPDATED, {"uri": uri}, uri)
         self._saver.save(lambda error: None)
@@ -143,7 +154,7 @@ class SharedSession(HttpSession):
             self.session.receive(message, now=self.agenda.now, principal=self.principal)
 
     def take_delivery(self, message: Object) -> None:
-        if self._own is not None and self.listening:
+        if self._own is not None and self.has_get_stream:
             self._own.write(Send(message, encode(message)))
 
     def take_told(self, told: Object) -> None:
@@ -156,7 +167,7 @@ class SharedSession(HttpSession):
             if not self._cluster.changes.updating:
                 listener.updated.pop(told["about"], None)
             return
-        mark, same = self.session.hub.registry.marks[topic], told["fingerprint"] == self._fingerprint(topic)
+        mark, same = self._hub.registry.marks[topic], told["fingerprint"] == self._fingerprint(topic)
         if same or mark.fingerprint == listener.told[topic].fingerprint:
             listener.told[topic] = mark
         if same and (key := (method, None, told["about"])) in self._missed:
@@ -169,7 +180,7 @@ class SharedSession(HttpSession):
         if not send.final or stream is None:
             if stream is not None and _is_change(send) and stream.can_carry(send):
                 self._note_notice(send)
-                self._tell_told(send)
+                self._publish_told(send)
             super().send(send)
             return
         self._drop_delivered()
@@ -191,19 +202,21 @@ class SharedSession(HttpSession):
 
     def _release(self, stream: Stream, send: Send, error: ProtocolError | None) -> None:
         """Send a response, now that what it promises is stored, or has failed to be."""
-        stillborn = error is not None and self._snapshot is None
+        never_stored = error is not None and self._snapshot is None
         if error is not None:
-            if stillborn and stream.exchange is not None:
+            if never_stored and stream.exchange is not None:
                 stream.exchange.response_headers.pop(SESSION_ID, None)
-            message = _refused(send.message, error) if stillborn else _without_promises(send.message, error)
+            message = (
+                _refused(send.message, error) if never_stored else _without_promises(send.message, error)
+            )
             send = Send(message, encode(message), stream, True)
         stream.end(send)
-        if stillborn:
+        if never_stored:
             self.session.close(now=self.agenda.now)
         elif self.session.closed:
             self.replay.forget(stream)
 
-    def _send_anyhow(self, send: Send) -> None:
+    def _send_on_any_stream(self, send: Send) -> None:
         if self._stream_is_elsewhere and not _is_change(send) and "id" not in send.message:
             self._cluster.tell(
                 "deliver",
@@ -212,15 +225,15 @@ class SharedSession(HttpSession):
                 message=send.message,
             )
         else:
-            super()._send_anyhow(send)
+            super()._send_on_any_stream(send)
 
     def _write(self, stream: Stream, send: Send) -> None:
         self._note_notice(send)
         if stream is not self._own and _is_change(send):
-            self._tell_told(send)
+            self._publish_told(send)
         super()._write(stream, send)
 
-    def _tell_told(self, send: Send) -> None:
+    def _publish_told(self, send: Send) -> None:
         assert isinstance(send.key, tuple)
         cluster, (method, _, about) = self._cluster, send.key
         fingerprint = self._fingerprint(TOPIC_OF_NOTICE[method]) if method in TOPIC_OF_NOTICE else None
@@ -238,12 +251,12 @@ class SharedSession(HttpSession):
         return self._snapshot is not None and self._snapshot.stream not in (None, self._cluster.id)
 
     def _fingerprint(self, topic: str) -> str:
-        return f"{self.session.hub.registry.marks[topic].fingerprint:032x}"
+        return f"{self._hub.registry.marks[topic].fingerprint:032x}"
 
-    def _review(self, topics: Iterable[str]) -> None:
+    def _notify_if_stale(self, topics: Iterable[str]) -> None:
         """Tell the client of each list that is not as it last saw it, whatever process it saw it in."""
         self._drop_delivered()
-        snapshot, hub, listener = self._snapshot, self.session.hub, self.session.own_listener()
+        snapshot, hub, listener = self._snapshot, self._hub, self.session.own_listener()
         if snapshot is None or self._cluster.filling:
             return
         for topic in topics:
@@ -257,7 +270,10 @@ class SharedSession(HttpSession):
                 listener.send(NOTICES[topic], {})
 
     def _drop_delivered(self) -> None:
-        """The replica that holds the stream has announced the same changes, if it does still hold it."""
+        """Drop the missed change notices if another replica has the GET stream, since it sends the same ones.
+
+        They are put back if that replica turns out to have lost the stream.
+        """
         if self._snapshot is None or not self._missed or not self._stream_is_elsewhere:
             return
         holder = self._snapshot.stream
@@ -288,7 +304,7 @@ class SharedSession(HttpSession):
         if self._cluster.filling:
             self._listing.add(kind)
             return
-        current, until = self._fingerprint(kind.topic), self.session.hub.wall_clock() + _QUIET
+        current, until = self._fingerprint(kind.topic), self._hub.wall_clock() + _QUIET
         self._saver.note(("seen", kind), lambda snapshot: snapshot.note_listing(kind, current, until))
 
     def _note_settings(self) -> None:
@@ -314,8 +330,8 @@ class SharedSession(HttpSession):
                 self.session.close(now=self.agenda.now)  # The next request will say what is wrong with it.
 
     def _keep_alive(self) -> None:
-        """Requests keep the snapshot from expiring. So must a stream, or work that takes long."""
-        self._refresh.start(self.session.hub.limits.session_idle / 3)
+        """Keep the snapshot from expiring while a stream is open or work goes on, as each request does."""
+        self._refresh.start(self._limits.session_idle / 3)
         if self.busy:
             self.reload()
 
@@ -330,7 +346,7 @@ def _refused(message: Object, error: ProtocolError) -> Object:
 
 
 def _without_promises(message: Any, error: ProtocolError) -> Any:
-    """The empty result of a subscription or a log level would promise something that was not saved."""
+    """Turn each empty result into the error, since it would confirm a setting that was not saved."""
     if type(message) is list:
         return [_without_promises(part, error) for part in message]
     return _refused(message, error) if message.get("result") == {} else message

@@ -45,7 +45,7 @@ class Snapshot:
     told_until: dict[str, float] = attrs.field(
         factory=dict, validator=deep_mapping(_TEXT, instance_of((int, float)), instance_of(dict))
     )
-    """The wall-clock time at which that stops counting, set when the client lists again."""
+    """For each topic, the wall-clock time after which that notice may be repeated. A listing sets it."""
     stream: str | None = attrs.field(default=None, validator=optional(_TEXT))
     """The replica that holds the session's GET stream."""
 
@@ -93,7 +93,9 @@ class Snapshot:
         if self.stream == holder:
             self.stream = None
 
-    def restore(self, session: ServerSession, revision: Revision, callbacks: Iterable[OnSubscriptions]) -> None:
+    def restore(
+        self, session: ServerSession, revision: Revision, callbacks: Iterable[OnSubscriptions]
+    ) -> None:
         """Bring a session, new or not, into line with this."""
         if session.peer is None:
             session.agree(Peer(revision, self.capabilities, self.client))

@@ -15,11 +15,13 @@ _TTL = 30 * 86_400
 
 
 class StateKey:
+    """Fetches the shared key, stores one if there is none, and checks it again from time to time."""
+
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
         self._own_keys = hub.sealer.keys
         self._spare = write_document(_FORMAT, {"key": hub.entropy.take(32).hex()})
-        """What to store if there is none: once a key is shared, that same one."""
+        """The key to store if the store has none: a new one at first, and later the one that was shared."""
         self._last_found: bytes | None = None
         self._timer = Timer(hub.agenda, self.fetch)
         hub.on_close.append(self._timer.stop)

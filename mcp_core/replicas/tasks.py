@@ -31,9 +31,11 @@ _ORPHANED = "The worker that ran the task stopped, and its lease ran out"
 
 
 class DurableTasks:
+    """One replica's part in shared tasks: it keeps the lease, and reads and ends tasks that run elsewhere."""
+
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.visitors: dict[str, dict[RemoteTaskCall, None]] = {}
+        self.remote_calls: dict[str, dict[RemoteTaskCall, None]] = {}
         """The calls of `tasks/result` that wait here for a task that runs elsewhere, by its key."""
         self._hub = cluster.hub
         self._renewal = Timer(cluster.agenda, self._renew)
@@ -50,7 +52,7 @@ class DurableTasks:
 
     def serve(self, call: ServerCall, key: str) -> None:
         """A `tasks/*` call for an unfinished task that does not run here."""
-        RemoteTaskCall(self, call, key).look()
+        RemoteTaskCall(self, call, key).refresh()
 
     def read(self, key: str, then: Callable[[bytes | ProtocolError | None], None]) -> None:
         """Load a task, and fail it first if its worker is gone."""
@@ -113,14 +115,14 @@ class DurableTasks:
                     task.save_progress()
 
     def _check_all(self) -> None:
-        for key in [*self._hub.tasks.tasks, *self.visitors]:
+        for key in [*self._hub.tasks.tasks, *self.remote_calls]:
             self._changed({"key": key})
 
     def _changed(self, message: Object) -> None:
         if isinstance(task := self._hub.tasks.tasks.get(message["key"]), DurableTask):
             self._hub.storage.ask(Load(message["key"]), task.compare)
-        for visitor in list(self.visitors.get(message["key"], ())):
-            visitor.look()
+        for remote_call in list(self.remote_calls.get(message["key"], ())):
+            remote_call.refresh()
 
     def _answered(self, message: Object) -> bool | None:
         task = self._hub.tasks.tasks.get(message["key"])
@@ -134,6 +136,8 @@ class DurableTasks:
 
 
 class DurableTask(LiveTask):
+    """A task that runs here, and whose end is announced only once the store has accepted it."""
+
     def __init__(
         self, tasks: DurableTasks, host: TaskHost, call: ServerCall, record: Record, refusal: Object | None
     ) -> None:
@@ -166,7 +170,7 @@ class DurableTask(LiveTask):
             self._write()
 
     def compare(self, data: Any) -> None:
-        """Another replica may have ended the task."""
+        """If the stored record says that the task has ended, on whichever replica, end it here too."""
         if isinstance(data, bytes) and self._key in self._host.tasks:
             try:
                 stored = Record.load(data)
@@ -184,14 +188,14 @@ class DurableTask(LiveTask):
         self._settle(None)
 
     def _expire(self) -> None:
-        """The stored task goes too, so there is no verdict of the store's to wait for."""
+        """Announce the failure at once. The stored record expires too, so there is no write to wait for."""
         super()._expire()
         self._announce()
 
-    def _inquire(self) -> None:
+    def _send_questions(self) -> None:
         # The client's streams may all be on other replicas, so it is asked where it waits for the result.
         if self._waiters:
-            super()._inquire()
+            super()._send_questions()
 
     def _commit(self) -> None:
         self._dirty = True

@@ -34,7 +34,8 @@ and the same call works on in the hub's slots, with its outcome going to a store
 
 Changes run the other way. Editing the registry marks a list as changed, and the announcer (announcer.py)
 waits for the burst to end and sends each listener one notice. If a change is made while a call is held, its
-notice goes out ahead of that call's response, so the client does not act on the result with an old list.
+notice goes out ahead of that call's response, so the client does not act on the result with an old list. Over
+stateless HTTP, where the notice has another stream, the result's `_meta` names the changed lists instead.
 
 This file imports nothing, so that using one module of the server does not load the others.
 """

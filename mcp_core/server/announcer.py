@@ -1,4 +1,4 @@
-"""Tells every listening client of every change, once."""
+"""Sends change notices: each listening client gets one for a burst of changes to what it follows."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _PER_URI = 320
 
 
 class Listener:
-    """A session of the handshake era, or one `subscriptions/listen`."""
+    """One receiver of change notices: a session of the handshake era, or one `subscriptions/listen`."""
 
     __slots__ = ("link", "route", "subscription", "told", "updated", "uri_bytes", "uris")
 
@@ -33,18 +33,21 @@ class Listener:
         self.route = route
         self.subscription = subscription
         self.told: dict[str, Mark] = {}
-        """The topics that it follows, each as it stood at the last notice."""
+        """For each topic that it follows, the state of the lists when it was last sent a notice."""
         self.uris: dict[str, None] = {}
         self.uri_bytes = 0
         self.updated: dict[str, None] = {}
+        """The URIs that have changed, and for which it is still owed a notice."""
 
     def send(self, method: str, params: Object, about: str | None = "", route: Any = None) -> None:
         self.deliver(_write(method, params, self.subscription), about, route)
 
     def deliver(self, written: tuple[Object, bytes], about: str | None = "", route: Any = None) -> None:
-        """Notices about the same thing collapse while they wait; one about None never does.
+        """Send a notice that is already encoded.
 
-        `route` puts the notice ahead of a response, but a listen's notices never leave the listen.
+        While output waits, notices with the same method and `about` collapse into one, unless `about` is
+        None. With `route`, the notice goes on that call's stream. A listen's notices always use the listen's
+        own.
         """
         message, data = written
         key = None if about is None else (message["method"], self.subscription, about)
@@ -53,12 +56,15 @@ class Listener:
 
 def _write(method: str, params: Object, subscription: Id | None) -> tuple[Object, bytes]:
     if subscription is not None:
+        # Each notice of a listen names that listen (2026-07-28, basic/patterns/subscriptions).
         params = with_meta(params, {SUBSCRIPTION: subscription})
     message = notification(method, params)
     return message, encode(message)
 
 
 class Announcer:
+    """Knows who follows which lists and resources, debounces their changes, and sends the notices."""
+
     def __init__(self, agenda: Agenda, limits: Limits, registry: Registry, budget: Budget) -> None:
         self.version = 0
         """Counts changes of any kind, so that a call can tell whether one happened while it ran."""
@@ -85,7 +91,7 @@ class Announcer:
         self._listeners[listener] = None
 
     def start_afresh(self) -> None:
-        """No client has been shown a list yet, so the changes so far are news to nobody."""
+        """Count the changes so far as announced. For use while no client has been shown a list yet."""
         for listener in self._listeners:
             self.add(listener, list(listener.told))
 
@@ -131,6 +137,7 @@ class Announcer:
         return [topic for topic, at in self._changed_at.items() if at > version]
 
     def resource_updated(self, uri: str) -> None:
+        # A notice may be about a sub-resource of the URI that was subscribed to (2026-07-28, schema).
         for subscribed in ancestors(uri):
             for listener in self._by_uri.get(subscribed, ()):
                 # Past the limit, one notice for the subscribed URI stands for everything below it.
@@ -142,7 +149,7 @@ class Announcer:
             self._updates.touch()
 
     def flush(self, listener: Listener, route: Any = None) -> None:
-        """Tell one listener now what it would hear after the debounce."""
+        """Send one listener its notices now, without waiting for the debounce."""
         for topic in listener.told:
             if self._catch_up(listener, topic):
                 listener.send(NOTICES[topic], {}, route=route)

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 
 class Phase(enum.Enum):
+    """How far the work on a call has come. The opening of this package explains the moves."""
+
     PARKED = "parked"
     """The core has it: it is new, listening, or waiting for an answer or a store."""
     QUEUED = "queued"
@@ -35,15 +37,21 @@ class Phase(enum.Enum):
 
 PARKED, QUEUED, RUNNING, FINISHED, ABORTED = Phase
 
-_ENDINGS = {"respond": FINISHED, "cancel or close": ABORTED}
+_ENDINGS = {"finish": FINISHED, "abort": ABORTED}
 PHASES: dict[Phase, dict[str, Phase]] = {
-    PARKED: {"no slot is free": QUEUED, "take a slot": RUNNING, **_ENDINGS},
+    PARKED: {"wait for a slot": QUEUED, "take a slot": RUNNING, **_ENDINGS},
     QUEUED: {"take a slot": RUNNING, **_ENDINGS},
-    RUNNING: {"ask the client": PARKED, **_ENDINGS},
+    RUNNING: {"input required": PARKED, **_ENDINGS},
     FINISHED: {},
     ABORTED: {},
 }
-"""For each phase, the events that can happen in it and the phase that each leads to."""
+"""For each phase, the events that can happen in it and the phase that each leads to.
+
+A call waits for a slot when none is free, when others wait before it, or while its client is not reading. It
+finishes when it has a result or an error, which becomes its response or the outcome of its task. It is
+aborted when it is cancelled, when its connection or the server closes, or when its task expires or cannot be
+stored or started.
+"""
 
 
 class ServerCall:
@@ -120,16 +128,18 @@ class ServerCall:
         self.tag: Any = None
         self.phase = PARKED
         self.slots: RunSlots | None = None
+        """Where it runs or waits to run: in its session's slots, or as a task in the hub's."""
         self.throttle: ProgressThrottle | None = None
         self.unpark: Callable[[], None] | None = None
-        """Lets go of whatever the call is parked on."""
+        """Called when the call leaves `parked`, to stop the wait that it was parked for."""
         self.on_end: Callable[[ServerCall], None] | None = None
         """Tells a part of the core that the call has finished or was aborted."""
         self.view: Registry | None = None
         """What this client is offered, where that is not the hub's registry."""
         self.pending = False
-        """It stands in its session's table of open requests."""
+        """Its session holds it as an open request, and still owes the client a response."""
         self.changes_seen = 0
+        """The announcer's `version` when the call was first held."""
 
     @property
     def aborted(self) -> bool:
@@ -158,7 +168,7 @@ class ServerCall:
         session.slots.enter(self)
 
     def park(self, unpark: Callable[[], None] | None = None) -> None:
-        """Give up the running slot until something else moves the call on."""
+        """Give up any running slot, and wait. `unpark` is called when the wait ends, for whatever reason."""
         self._leave(PARKED)
         self.unpark = unpark
 

@@ -17,8 +17,7 @@ from ..revisions import REVISIONS, Revision
 from ..text import excerpt
 from ..wire.codec import Object, member
 from ..wire.params import object_param, string_param
-from . import rounds
-from . import subscriptions
+from . import rounds, subscriptions
 from . import task_methods as tasks
 from .call import ServerCall
 from .entry import Entry
@@ -33,10 +32,13 @@ def _call_tool(call: ServerCall) -> None:
     arguments = call.arguments = object_param(params, "arguments")
     refusal = None
     if entry.input is not None and (problem := entry.input.problem(arguments)):
+        # This is a tool error and no protocol error, so that the model can correct itself (SEP-1303).
         refusal = tool_error(f"Invalid arguments for the tool {entry.key}: {problem}")
     as_task = (entry.task_support is not None or "task" in params) and tasks.wanted(call, entry)
     if as_task and call.peer.revision.tasks == "core":
-        call.hub.tasks.start(call, refusal)  # The client is owed a task, whatever comes of it.
+        # In this dialect a call that asks for a task is answered with one, even if it fails (2025-11-25,
+        # basic/utilities/tasks).
+        call.hub.tasks.start(call, refusal)
     elif refusal is not None:
         call.reply(refusal)
     elif as_task and not entry.ask_first:
@@ -48,7 +50,8 @@ def _call_tool(call: ServerCall) -> None:
 def _get_prompt(call: ServerCall) -> None:
     entry = _find(call, PROMPTS, call.params, "name", "prompt")
     call.arguments = object_param(call.params, "arguments")
-    declared = entry.item.get("arguments")  # In a gateway, that is a peer's word.
+    # In a gateway this comes from a backend, and may have any shape.
+    declared = entry.item.get("arguments")
     for argument in declared if type(declared) is list else ():
         if member(argument, "required") and call.arguments.get(name := str(argument.get("name"))) is None:
             raise ProtocolError(INVALID_PARAMS, f"The prompt {entry.key} needs the argument {name}")
@@ -116,7 +119,7 @@ def _set_level(call: ServerCall) -> None:
 
 
 def call_extension(call: ServerCall) -> None:
-    """Any method that the revision does not have."""
+    """Serve a method that the revision does not define, if the application has registered it (SEP-2133)."""
     known = call.hub.methods.get(call.method)
     if known is None:
         raise ProtocolError(METHOD_NOT_FOUND, f"Method not found: {excerpt(call.method, 100)}")

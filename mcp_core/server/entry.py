@@ -15,6 +15,7 @@ from ..protocol.uri_template import UriTemplate
 from ..wire.codec import Object, canonical, member, snapshot
 
 TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
+"""The names that a tool may have (2026-07-28, server/tools)."""
 ABSOLUTE_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[^\x00-\x20\x7f]*")
 
 

@@ -39,7 +39,7 @@ class Gate(Protocol):
     """A part of the core that sees each request before it is dispatched, as the gateway must."""
 
     def admit(self, call: ServerCall) -> bool:
-        """False keeps the call back. The gate then answers it, or has the session `dispatch` it again."""
+        """Whether to dispatch the call now. If not, the gate answers it, or has it dispatched again later."""
 
     def session_closed(self, session: ServerSession) -> None: ...
 
@@ -96,7 +96,7 @@ class Hub(Machine):
         self.cluster: Replication | None = None
         """Set when this hub is one of several replicas."""
         self.on_close: list[Callable[[], None]] = []
-        """Parts of the core that hold something until the hub closes."""
+        """Called when the hub closes, so that other parts of the core can stop their timers."""
         self.call_class: type[ServerCall] = ServerCall
         self._wall_offset = 0.0
 
@@ -201,7 +201,7 @@ class Hub(Machine):
             self.cluster.list_changed(topic)
 
     def describe(self, revision: Revision) -> Object:
-        """Our capabilities and instructions. Every list is declared, since an empty one may fill."""
+        """Our capabilities and instructions. Every list is declared, since an empty one may grow."""
         declared = (
             {**self.extensions, extensions.TASKS: {}} if revision.tasks == "extension" else self.extensions
         )

@@ -1,4 +1,4 @@
-"""The requests of one session that are still owed a response, and the way out for what they send."""
+"""The requests of one session that are still owed a response, and the sending of those responses."""
 
 from __future__ import annotations
 
@@ -21,10 +21,14 @@ _PER_CALL = 1024
 
 
 class Inbound:
-    """Real clients reuse ids, so an id may stand for several calls. Replies go by route.
+    """A session's open requests, by id.
 
-    The session has a share of the server's budget, so that most calls need only be compared with that. The
-    share grows on demand, and shrinks to what is in use when the server runs short.
+    Real clients reuse ids, so one id may stand for several calls, and a response finds its way by the call's
+    route.
+
+    Open requests count against the server's memory budget. The session reserves a share of it, so that most
+    calls need only be compared with that share. The share grows on demand, and shrinks to what is in use when
+    the server runs short.
     """
 
     __slots__ = ("_by_id", "_bytes", "_hub", "_session", "_share_bytes", "_share_calls", "count")
@@ -56,7 +60,9 @@ class Inbound:
             self._by_id[call.id] = {call: None}
 
     def take(self, size: int) -> None:
-        """Count what open requests hold besides themselves. Raises `ProtocolError` when there is no room."""
+        """Count more bytes for an open request, such as an answer. Raises `ProtocolError` if there is no
+        room.
+        """
         self._make_room(self.count, self._bytes + size)
         self._bytes += size
 
@@ -100,6 +106,9 @@ class Inbound:
         return as_id(id) in self._by_id
 
     def cancel(self, id: Any, reason: str) -> None:
+        """Act on `notifications/cancelled`. A cancelled request gets no response (2026-07-28,
+        basic/patterns/cancellation).
+        """
         calls = self._by_id.get(as_id(id), ())
         if len(calls) == 1:  # A cancellation that could mean either of two calls is ignored.
             self.abort(next(iter(calls)), reason)
@@ -121,7 +130,8 @@ class Inbound:
         limits = self._hub.limits
         if calls > limits.running_calls + limits.waiting_calls:
             raise overloaded("waiting_calls", limits.waiting_calls)
-        if size > limits.connection_bytes and not self._session.shared:  # That one is many connections.
+        # A shared session serves many connections, so the limit for one does not apply to it.
+        if size > limits.connection_bytes and not self._session.shared:
             raise overloaded("connection_bytes", limits.connection_bytes)
         try:
             self._set_share(max(calls, self._share_calls), max(size, self._share_bytes))
@@ -135,7 +145,10 @@ class Inbound:
         self._share_calls, self._share_bytes = calls, size
 
     def _send_short(self, call: ServerCall, outcome: Object | ProtocolError) -> None:
-        """Only the client's own id can make this long, so it is exempt from the limit and cannot fail."""
+        """Send a short response that the core wrote, without checking its size, so that this cannot fail.
+
+        Only an overlong id of the client's own could make it long.
+        """
         message = self._response(call, outcome)
         self._deliver(call, message, encode(message))
 
@@ -143,6 +156,7 @@ class Inbound:
         if not isinstance(outcome, dict):
             return response(call.id, outcome, call.peer.revision)
         if call.peer.revision.stateless:
+            # A result of this era names the server and has a `resultType` (2026-07-28, basic).
             meta: Object = {SERVER_INFO: self._hub.info}
             announcer = self._hub.announcer
             changed = call.pending and call.changes_seen != announcer.version and call.entry is not None

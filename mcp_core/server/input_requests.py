@@ -11,7 +11,7 @@ from ..wire.codec import Object
 
 
 class InputRequests:
-    """Reports each answer as it comes, or the first failure."""
+    """One round's requests to the client. It reports each answer as it comes, or else the first failure."""
 
     __slots__ = ("_on_answer", "_on_failure", "_open", "requests")
 

@@ -1,4 +1,8 @@
-"""The sending side of progress: values that rise, at a bounded rate, with the last one kept."""
+"""Limits the progress notices of one call.
+
+Values must rise, and their rate should be limited (2026-07-28, basic/patterns/progress). The last value is
+always sent before the result.
+"""
 
 from collections.abc import Callable
 

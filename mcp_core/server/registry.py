@@ -20,6 +20,8 @@ class Mark(NamedTuple):
 
 
 class Registry:
+    """The entries of the four lists, and a fingerprint for each topic that changes whenever its lists do."""
+
     def __init__(self) -> None:
         self.entries: dict[Kind, dict[str, Entry]] = {kind: {} for kind in KINDS.values()}
         self.marks = dict.fromkeys(TOPICS, Mark(0, 0))
@@ -46,11 +48,19 @@ class Registry:
         self._outdated_read[topic] = version + 1
 
     def differs_from(self, topic: str, told: Mark) -> bool:
-        """Whether a client that was last told at `told` may hold a list that is no longer true."""
+        """Whether a client whose last notice was sent at `told` may have an outdated list.
+
+        That is so if the lists differ now, and also if somebody has read them between a change and its
+        undoing.
+        """
         return self.marks[topic].fingerprint != told.fingerprint or self._outdated_read[topic] > told.version
 
     def page(self, kind: Kind, cursor: Any, size: int | None, revision: Revision) -> Object:
-        """Items are sorted and a cursor names the last one sent, so it stays right while the list changes."""
+        """One page of a list (2026-07-28, server/utilities/pagination).
+
+        Items are sorted and a cursor names the last one sent, so the cursor stays valid while the list
+        changes.
+        """
         entries = self.entries[kind]
         order = self._order.get(kind)
         if order is None:
@@ -64,7 +74,7 @@ class Registry:
         return result
 
     def resolve(self, uri: str) -> tuple[Entry, Object] | None:
-        """The resource with this URI, or else the template that matches with the least left to variables."""
+        """The resource with this URI, or else the matching template whose variables match the least."""
         if entry := self.entries[RESOURCES].get(uri):
             return entry, {}
         matches: list[tuple[Entry, Object]] = [

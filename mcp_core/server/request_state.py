@@ -1,4 +1,8 @@
-"""Request state that a client carries between rounds. The client can read it, but not change or move it."""
+"""The `requestState` that a client carries from one round to the next.
+
+It is untrusted input, so it is signed, expires, and is bound to one principal and one request (2026-07-28,
+basic/patterns/mrtr). It is not encrypted: the client can read it.
+"""
 
 import base64
 import hmac
@@ -13,7 +17,10 @@ _SHORTEST_KEY = 16
 
 
 class Sealer:
-    """`v1.<payload>.<HMAC-SHA-256>`, in base64url. The first key seals and any key opens, so keys rotate."""
+    """Signs and checks request state, as `v1.<payload>.<HMAC-SHA-256>` in base64url.
+
+    The first key signs and any key is accepted, so keys can be rotated.
+    """
 
     __slots__ = ("keys",)
 
@@ -23,7 +30,9 @@ class Sealer:
         self.keys = tuple(keys)
 
     def seal(self, value: Any, context: Any, expires: float) -> str:
-        """`context` is not stored, but must be the same to open the seal."""
+        """Sign `value`. The signature covers `context` too, which is not included and must be given to
+        `open`.
+        """
         body = f"{_VERSION}.{_text(encode([expires, value]))}"
         return f"{body}.{_signature(self.keys[0], body, canonical(context))}"
 

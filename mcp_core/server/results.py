@@ -14,8 +14,9 @@ from ..wire.codec import Object, is_number, member
 from .call import ServerCall
 
 _COMPLETIONS = 100
+"""The most values that one completion may have (2026-07-28, server/utilities/completion)."""
 _UNASSIGNED_CODES = range(-32099, -32022)
-"""The stateless era reserves these for itself, and forbids sending them."""
+"""The specification reserves these codes for itself, and has given them no meaning (2026-07-28, basic)."""
 
 
 def shape_result(call: ServerCall, result: Object) -> Object:
@@ -26,6 +27,7 @@ def shape_result(call: ServerCall, result: Object) -> Object:
     if method == "tools/call":
         _need_list(result, "content")
         if entry.output is not None and not result.get("isError"):
+            # A result must conform to the tool's output schema (2026-07-28, server/tools).
             if "structuredContent" not in result:
                 raise Misuse(f"the tool {entry.key} has an outputSchema but gave no structured content")
             if problem := entry.output.problem(result["structuredContent"]):
@@ -45,7 +47,7 @@ def shape_result(call: ServerCall, result: Object) -> Object:
 
 def shape_error(call: ServerCall, error: ToolError | ProtocolError) -> Object | ProtocolError:
     if isinstance(error, ProtocolError):
-        # A revision that has dropped a code forbids sending it.
+        # The codes -32002 and -32042 belong to the older revisions only (2026-07-28, basic; SEP-2164).
         revision = call.peer.revision
         if isinstance(error, ResourceNotFound) or error.code == RESOURCE_NOT_FOUND:
             return ProtocolError(revision.not_found_code, error.message, error.data)
@@ -62,7 +64,7 @@ def with_cache_hints(call: ServerCall, result: Object) -> Object:
     if not call.peer.revision.stateless:
         return {key: value for key, value in result.items() if key not in ("ttlMs", "cacheScope")}
     result = {**call.hub.cache_hints, **result}
-    # What depends on answers has inputs that are no part of a cache's key.
+    # A result that depends on the client's answers must not be cached (2026-07-28, server/utilities/caching).
     return {**result, "ttlMs": 0, "cacheScope": "private"} if call.round or call.answers else result
 
 

@@ -1,7 +1,7 @@
-"""Asking the client, on the server's side.
+"""Multi round-trip requests on the server's side (SEP-2322): how a handler asks the client for input.
 
 A handler that needs input returns `InputRequired`, and is invoked again with the answers. In the stateless
-era the questions are the response, and the rest travels in sealed state. In the handshake era they go out
+era the questions are the response, and the rest travels in `requestState`. In the handshake era they go out
 as real requests while the call is parked. Inside a task, the task's dialect carries them.
 """
 
@@ -31,7 +31,7 @@ from .input_requests import InputRequests
 if TYPE_CHECKING:
     from .hub import Hub
 
-_UNNAMED = ""
+_NO_ID_YET = ""
 
 
 @define
@@ -47,12 +47,13 @@ class InputRequired:
 def ask(call: ServerCall, needed: InputRequired) -> None:
     """Start a round. Raises `ProtocolError` where the client cannot take part in it."""
     hub = call.hub
+    # No other method may be answered with `InputRequiredResult` (2026-07-28, basic/patterns/mrtr).
     if call.method not in METHODS_WITH_ROUNDS:
         raise Misuse(f"only {', '.join(METHODS_WITH_ROUNDS)} can ask the client, and this is {call.method}")
     requests, state = snapshot([needed.requests, needed.state], hub.limits)
     if type(requests) is not dict or any(type(asked) is not dict for asked in requests.values()):
         raise Misuse("the requests of InputRequired are a dict of questions, each a dict")
-    questions = {key: shape_question(asked, call.peer, _UNNAMED) for key, asked in requests.items()}
+    questions = {key: shape_question(asked, call.peer, _NO_ID_YET) for key, asked in requests.items()}
     if call.round >= hub.limits.rounds:
         raise ProtocolError(
             INTERNAL_ERROR, f"The call went past the limit rounds, which is {hub.limits.rounds}"
@@ -67,7 +68,7 @@ def ask(call: ServerCall, needed: InputRequired) -> None:
         return
     call.round, call.state, call.answers = call.round + 1, state, answers
     for question in questions.values():
-        _remember(call, question["params"])
+        _remember_elicitation(call, question["params"])
     if not questions:
         run_again(call)
     elif call.task is not None:
@@ -75,7 +76,7 @@ def ask(call: ServerCall, needed: InputRequired) -> None:
     elif call.session.draining:
         raise ProtocolError(INTERNAL_ERROR, "The call needs an answer, and the connection is closing")
     else:
-        _inquire(call, questions)
+        _send_questions(call, questions)
 
 
 def resume(call: ServerCall) -> None:
@@ -84,7 +85,7 @@ def resume(call: ServerCall) -> None:
     sealed, responses = call.params.get("requestState"), call.params.get("inputResponses")
     if responses is not None and type(responses) is not dict:
         raise ProtocolError(INVALID_PARAMS, "inputResponses must be an object")
-    # Answers with no state are only the client's word, which is all that an answer ever is.
+    # Answers that come without state are accepted: the client could have given any answer anyway.
     asked = dict.fromkeys(responses or (), "")
     if sealed is not None:
         call.round, call.state, call.answers, asked = hub.sealer.open(
@@ -94,7 +95,10 @@ def resume(call: ServerCall) -> None:
 
 
 def accepted(responses: Object, asked: dict[str, str]) -> Object:
-    """The responses to what was asked. Others are ignored; a malformed one raises `ProtocolError`."""
+    """The responses to what was asked. A malformed one raises `ProtocolError`.
+
+    Any others are ignored (2026-07-28, basic/patterns/mrtr).
+    """
     answers = {key: responses[key] for key in asked if key in responses}
     for key, answer in answers.items():
         if problem := answer_problem(asked[key], answer):
@@ -115,28 +119,31 @@ def unanswered(call: ServerCall, error: CallError | str) -> Object | ProtocolErr
 
 
 def require_url(call: ServerCall, needed: UrlElicitationRequired) -> InputRequired | Object | ProtocolError:
-    """Error -32042 where the revision has it. Elsewhere the same thing is an ordinary round."""
+    """Send the user to a URL: by error -32042 (2025-11-25, client/elicitation), or else by a round."""
     params = {"mode": "url", "message": needed.message, "url": needed.url}
     if needed.elicitation_id is not None:
         params["elicitationId"] = needed.elicitation_id
     question = {"method": ELICIT, "params": params}
     if call.peer.revision.elicitation_ids and call.task is None:
-        shaped = shape_question(question, call.peer, _UNNAMED)["params"]
-        _remember(call, shaped)
+        shaped = shape_question(question, call.peer, _NO_ID_YET)["params"]
+        _remember_elicitation(call, shaped)
         return ProtocolError(URL_ELICITATION_REQUIRED, needed.message, {"elicitations": [shaped]})
     if member(call.answers, "required-url", "action") in ("decline", "cancel"):
         return unanswered(call, "the user did not open the link")
     return InputRequired({"required-url": question}, call.state if needed.state is None else needed.state)
 
 
-def _remember(call: ServerCall, params: Object) -> None:
-    """An id is drawn only now that the question is sure to be asked, since misuse must change nothing."""
-    if params.get("elicitationId") == _UNNAMED:
+def _remember_elicitation(call: ServerCall, params: Object) -> None:
+    """Give a URL elicitation its id, and note that this session is owed the notice of its completion.
+
+    The id is drawn only when the question is sure to be asked, since a `Misuse` must not use up entropy.
+    """
+    if params.get("elicitationId") == _NO_ID_YET:
         params["elicitationId"] = call.hub.entropy.token()
     call.session.remember_elicitation(params.get("elicitationId"))
 
 
-def _inquire(call: ServerCall, questions: dict[str, Object]) -> None:
+def _send_questions(call: ServerCall, questions: dict[str, Object]) -> None:
     def answered(key: str, answer: Object) -> None:
         size = json_size(answer)
         try:
@@ -151,14 +158,15 @@ def _inquire(call: ServerCall, questions: dict[str, Object]) -> None:
     def failed(error: CallError) -> None:
         call.answer(unanswered(call, error))
 
-    inquiry = InputRequests(call.session.requests, answered, failed)
+    requests = InputRequests(call.session.requests, answered, failed)
     if call.throttle is not None:
         call.throttle.flush()
-    call.park(inquiry.withdraw)
-    inquiry.ask(questions, call.route, call.hub.limits.answer_timeout)
+    call.park(requests.withdraw)
+    requests.ask(questions, call.route, call.hub.limits.answer_timeout)
 
 
 def _context(call: ServerCall, hub: Hub) -> list[Any]:
+    """What request state is bound to: the server, the principal, the method and what it was called with."""
     subject = call.params.get("uri" if call.method == "resources/read" else "name")
     identity = call.principal.identity if call.principal else None
     return [hub.info["name"], identity, call.method, subject, call.params.get("arguments") or {}]

@@ -93,11 +93,11 @@ class ServerSession(Machine):
         self.slots = RunSlots(self.link, hub.limits.running_calls)
         self.requests = Requests(self.link)
         self.listeners: dict[ServerCall | None, Listener] = {}
-        """By the call of each listen, and under None the session's own."""
+        """The listener of each `subscriptions/listen` call, and under None that of the handshake era."""
         self.tasks: dict[LiveTask, None] = {}
         """The tasks that end with this session."""
         self.is_copy = False
-        """The session itself is in a store, and does not end when this closes."""
+        """This is one replica's copy of a stored session, so closing it does not cancel its tasks."""
         self._elicitations: dict[bytes, None] = {}
         self._last_revision = PLAIN_JSON_RPC
         self._drain_timer: Timer | None = None
@@ -155,7 +155,7 @@ class ServerSession(Machine):
         if self.closed or self.draining:
             return
         self.draining = True
-        self._drain_timer = Timer(self.agenda, self._give_up)
+        self._drain_timer = Timer(self.agenda, self._end_drain)
         self._drain_timer.start(self.hub.limits.drain_timeout)
         self.requests.fail_all(ConnectionLost("the connection is closing"))
         self.close_if_idle()
@@ -232,19 +232,20 @@ class ServerSession(Machine):
 
     def log(self, call: ServerCall, level: str, data: Any, *, now: float, logger: str | None = None) -> None:
         """Send a log message, if the client asked for this level."""
+        # A stateless request that names no level gets no logs (2026-07-28, server/utilities/logging).
         if passes(check_level(level), call.peer.log_level):
             self.agenda.now = now
             params = {"level": level, "data": data}
             params = params if logger is None else {**params, "logger": logger}
             encode_within(params, self.hub.limits)
-            self._tell(call, "notifications/message", params, None, True)
+            self._notify_client(call, "notifications/message", params, None, True)
 
     def notify(self, call: ServerCall, method: str, params: Object, *, now: float) -> None:
         """Send a notification of an extension, ahead of the call's result."""
         check_method(method)
         encode_within(params, self.hub.limits)
         self.agenda.now = now
-        self._tell(call, method, params, None, False)
+        self._notify_client(call, method, params, None, False)
 
     def interrupt_stream(self, call: ServerCall, retry: float, *, now: float) -> None:
         """Free the call's HTTP connection while it works on, where the client can resume the stream."""
@@ -266,6 +267,7 @@ class ServerSession(Machine):
     # For the session's parts.
 
     def initialize(self, call: ServerCall) -> Peer:
+        # The revision that has batches forbids this (2025-03-26, basic/lifecycle).
         if isinstance(call.link, Batch):
             raise ProtocolError(INVALID_REQUEST, "initialize cannot be part of a batch")
         call.peer = shake_hands(call.params, self.hub.revisions)
@@ -273,7 +275,7 @@ class ServerSession(Machine):
         return call.peer
 
     def agree(self, peer: Peer) -> None:
-        """Raises `ProtocolError` when there is no room for what the client says of itself."""
+        """Record the handshake. Raises `ProtocolError` if there is no room for the client's capabilities."""
         size = memory_size([peer.capabilities, peer.info])
         if self.inbound.count:  # Open calls keep the handshake that they began under.
             size += self.handshake_bytes
@@ -310,6 +312,7 @@ class ServerSession(Machine):
                 del self._elicitations[next(iter(self._elicitations))]
 
     def complete_elicitation(self, elicitation_id: str) -> None:
+        # Only the client that was sent to the URL may be told (2025-11-25, client/elicitation).
         if self._elicitations and (key := short_key(elicitation_id)) in self._elicitations:
             del self._elicitations[key]
             self.requests.notify("notifications/elicitation/complete", {"elicitationId": elicitation_id})
@@ -317,7 +320,7 @@ class ServerSession(Machine):
     def close_if_idle(self) -> None:
         listens = len(self.listeners) - (None in self.listeners)
         if self.inbound.count == listens:
-            self._give_up()
+            self._end_drain()
 
     def _receive(
         self, message: Any, link: Link, route: Any, principal: Principal | None, size: int
@@ -343,7 +346,7 @@ class ServerSession(Machine):
     def _take_other(
         self, parsed: IncomingRequest | IncomingResponse | Malformed, link: Link, route: Any
     ) -> None:
-        """Whatever is not a sound request."""
+        """Handle a notification, a response or a malformed message."""
         if isinstance(parsed, IncomingRequest):
             self._take_notice(parsed)
         elif isinstance(parsed, IncomingResponse):
@@ -360,7 +363,8 @@ class ServerSession(Machine):
     def _take_notice(self, notice: IncomingRequest) -> None:
         if notice.method == "notifications/cancelled":
             reason = excerpt(notice.params.get("reason") or "the client cancelled the call")
-            if not self.shared:  # There, one client's id would name another's call.
+            # In a shared session, the id could be that of another client's call.
+            if not self.shared:
                 self.inbound.cancel(notice.params.get("requestId"), reason)
         elif notice.method not in ("notifications/initialized", "notifications/progress"):
             self.agenda.emit(Notified(notice.method, notice.params, self))
@@ -369,7 +373,9 @@ class ServerSession(Machine):
         message = response(id, error, self._last_revision)
         link.respond(message, encode(message), route)
 
-    def _tell(self, call: ServerCall, method: str, params: Object, key: Hashable, droppable: bool) -> None:
+    def _notify_client(
+        self, call: ServerCall, method: str, params: Object, key: Hashable, droppable: bool
+    ) -> None:
         if call.ended:
             return
         if call.pending:
@@ -382,16 +388,18 @@ class ServerSession(Machine):
             call.task.record.progress = report
         token = as_id(call.meta.get("progressToken"))
         if token is not None:
-            self._tell(call, "notifications/progress", {"progressToken": token, **report}, call, False)
+            self._notify_client(
+                call, "notifications/progress", {"progressToken": token, **report}, call, False
+            )
 
-    def _give_up(self) -> None:
+    def _end_drain(self) -> None:
         limit = self.hub.limits.drain_timeout
         self._close(
             ProtocolError(INTERNAL_ERROR, f"The server closed at the limit drain_timeout, {limit:g} s")
         )
 
     def _close(self, error: ProtocolError | None) -> None:
-        """With `error` the client can still read, and is told what became of each request."""
+        """Abort everything. With `error`, the client can still read, and each open request is answered."""
         if self.closed:
             return
         self.closed, self.draining = True, False

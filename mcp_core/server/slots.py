@@ -1,4 +1,4 @@
-"""Running slots: so many handlers at once, and the others in turn."""
+"""Limits how many handlers run at once. The other calls wait, first come first served."""
 
 import itertools
 from collections import OrderedDict
@@ -13,7 +13,9 @@ _AT_ONCE = 32
 
 
 class RunSlots:
-    __slots__ = ("_link", "_postponed", "_queue", "_slots", "_turn", "running")
+    """A fixed number of slots and the queue for them. No call starts while the link's peer is not reading."""
+
+    __slots__ = ("_link", "_postponed", "_queue", "_slots", "_timer", "running")
 
     def __init__(self, link: Link, slots: int) -> None:
         self._link = link
@@ -21,8 +23,8 @@ class RunSlots:
         self.running = 0
         self._queue: OrderedDict[ServerCall, None] = OrderedDict()
         self._postponed: dict[ServerCall, None] = {}
-        """They keep their slots, and are owed another `Invoke`."""
-        self._turn: Timer | None = None
+        """Calls whose handlers the driver did not start. Each keeps its slot, and gets another `Invoke`."""
+        self._timer: Timer | None = None
 
     def enter(self, call: ServerCall) -> None:
         call.slots = self
@@ -45,6 +47,7 @@ class RunSlots:
         self.running += 1
 
     def left(self, call: ServerCall, was: Phase) -> None:
+        """Free the slot, or the place in the queue, of a call that has just left the phase `was`."""
         if was is RUNNING:
             self.running -= 1
             if self._queue or self._postponed:
@@ -64,17 +67,17 @@ class RunSlots:
         """Start nothing more, so that aborting one call does not invoke the next."""
         self._slots = 0
         self._postponed.clear()
-        if self._turn is not None:
-            self._turn.stop()
+        if self._timer is not None:
+            self._timer.stop()
 
     def _invoke_again(self) -> None:
-        self._turn = self._turn or Timer(self._link.agenda, self.resume)
-        if not self._turn.running and not self._link.congested:
+        self._timer = self._timer or Timer(self._link.agenda, self.resume)
+        if not self._timer.running and not self._link.congested:
             for call in list(itertools.islice(self._postponed, _AT_ONCE)):
                 del self._postponed[call]
                 self._link.agenda.emit(Invoke(call))
             if self._postponed:
-                self._turn.start(0)
+                self._timer.start(0)
 
     def _start(self, call: ServerCall) -> None:
         call.phase = RUNNING

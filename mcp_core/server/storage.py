@@ -1,4 +1,4 @@
-"""Facts kept outside the core. It asks for them with an action, and gets them back as an input."""
+"""Requests to the store. The core asks with an action, and gets the outcome back as an input."""
 
 import functools
 from collections.abc import Callable
@@ -16,6 +16,8 @@ _SWAPS = 20
 
 
 class StoreUnavailable(ProtocolError):
+    """The store failed, did not answer in time, or gave something that cannot be read."""
+
     def __init__(self, reason: str) -> None:
         super().__init__(INTERNAL_ERROR, f"The server's store is unavailable: {reason}", _OUTAGE)
         self.reason = reason
@@ -27,12 +29,12 @@ def is_outage(response: Any) -> bool:
 
 
 def write_document(version: int, fields: Object) -> bytes:
-    """Whatever goes to a store is a JSON object with the version of its format."""
+    """Encode a value for the store: a JSON object with the version of its format, and these fields."""
     return encode({"format": version, **fields})
 
 
 def read_document(version: int, data: bytes, what: str) -> Object:
-    """The other fields. Raises `StoreUnavailable` for a damaged document, or one in another format."""
+    """The fields of a stored value. Raises `StoreUnavailable` if it is damaged or in another format."""
     try:
         fields = decode(data)
     except DecodeError:

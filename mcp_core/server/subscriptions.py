@@ -1,4 +1,4 @@
-"""The methods by which a client asks for notices."""
+"""The methods by which a client asks for change notices."""
 
 from ..machine.budget import overhead
 from ..protocol.lists import FILTER_KEYS
@@ -21,7 +21,11 @@ def unsubscribe(call: ServerCall) -> None:
 
 
 def listen(call: ServerCall) -> None:
-    """A listen is a call that stays parked until one side ends it."""
+    """Open a subscription (2026-07-28, basic/patterns/subscriptions).
+
+    It is a call that stays parked until one side ends it. Its first message is the acknowledgement, and after
+    that it gets only the kinds of notice that it asked for.
+    """
     session, hub = call.session, call.hub
     wanted = object_param(call.params, "notifications")
     topics = [topic for topic, key in FILTER_KEYS.items() if wanted.get(key) is True]
@@ -44,7 +48,7 @@ def listen(call: ServerCall) -> None:
     hub.announcer.subscribe(listener, uris)
     call.hold()
     if hub.announcer.pending:
-        # This listen may replace another, which is then cancelled before the debounce ends.
+        # A client that replaces a listen cancels the old one next, so that must get its notices now.
         session.announce_now(None)
     hub.announcer.add(listener, topics)
     session.listeners[call] = listener
@@ -59,7 +63,12 @@ def listen(call: ServerCall) -> None:
 
 
 def end_listen(call: ServerCall) -> None:
-    """One page of the specification asks for a result and another for a notice, so pipes get both."""
+    """End a listen from the server's side.
+
+    The specification asks both for a result (2026-07-28, basic/patterns/subscriptions) and for
+    `notifications/cancelled` (2026-07-28, basic/patterns/cancellation). A pipe gets both. Over HTTP the
+    result ends the stream.
+    """
     call.answer({"_meta": {SUBSCRIPTION: call.id}})
     if not call.link.exchanges:
         params = {"requestId": call.id, "reason": "the server is closing", "_meta": {SUBSCRIPTION: call.id}}

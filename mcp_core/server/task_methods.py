@@ -1,4 +1,7 @@
-"""The `tasks/*` methods of both dialects, and the choice between running inline and as a task."""
+"""The `tasks/*` methods, and the choice between running a call inline and as a task.
+
+There are two dialects: `core` (2025-11-25, basic/utilities/tasks) and `extension` (SEP-2663).
+"""
 
 import functools
 from collections.abc import Callable
@@ -28,6 +31,7 @@ def wanted(call: ServerCall, entry: Entry) -> bool:
             require_extension(call.peer.capabilities)
         return entry.task_support is not None and has_extension(call.peer.capabilities)
     asked = dialect == "core" and call.params.get("task") is not None
+    # Both mismatches are error -32601 (2025-11-25, basic/utilities/tasks).
     if asked and entry.task_support is None:
         raise ProtocolError(METHOD_NOT_FOUND, f"The tool {entry.key} cannot run as a task")
     if not asked and entry.task_support == "required":
@@ -43,21 +47,22 @@ def _result(call: ServerCall, record: Record, live: LiveTask | None) -> None:
     if record.terminal:
         call.answer(write_outcome(record))
     else:
-        _here(live).wait(call)
+        _require_live(live).wait(call)
 
 
 def _update(call: ServerCall, record: Record, live: LiveTask | None) -> None:
     responses = object_param(call.params, "inputResponses")
     if not record.terminal:
-        _here(live).answer(responses)
+        _require_live(live).answer(responses)
     _when_stored(call, live, lambda: call.answer({}))
 
 
 def _cancel(call: ServerCall, record: Record, live: LiveTask | None) -> None:
-    # The older cancel is final and reports the task; the newer one is only acknowledged.
+    # The core dialect answers with the cancelled task, and refuses one that has ended (2025-11-25,
+    # basic/utilities/tasks). The extension only acknowledges the request (SEP-2663).
     core = call.peer.revision.tasks == "core"
     if not record.terminal:
-        _here(live).cancel(CANCEL_REASON)
+        _require_live(live).cancel(CANCEL_REASON)
     elif core:
         raise already_ended(call, record)
 
@@ -91,6 +96,8 @@ def _list(call: ServerCall) -> None:
 
 
 def _on_task(act: Callable[[ServerCall, Record, LiveTask | None], None]) -> Callable[[ServerCall], None]:
+    """Make a method that finds the task named by `taskId`, here or in the store, and gives it to `act`."""
+
     def method(call: ServerCall) -> None:
         if call.peer.revision.tasks == "extension":
             require_extension(call.peer.capabilities)
@@ -118,7 +125,7 @@ def _on_task(act: Callable[[ServerCall, Record, LiveTask | None], None]) -> Call
 
 def _from_store(call: ServerCall, request: StoreRequest, then: Callable[[Any], None]) -> None:
     call.hold()
-    call.hub.storage.ask(request, functools.partial(_go_on, call, then))
+    call.hub.storage.ask(request, functools.partial(_continue, call, then))
 
 
 def _when_stored(call: ServerCall, live: LiveTask | None, then: Callable[[], None]) -> None:
@@ -126,10 +133,10 @@ def _when_stored(call: ServerCall, live: LiveTask | None, then: Callable[[], Non
         then()
     else:
         call.hold()
-        live.when_stored(functools.partial(_go_on, call, lambda nothing: then()))
+        live.when_stored(functools.partial(_continue, call, lambda nothing: then()))
 
 
-def _go_on(call: ServerCall, then: Callable[[Any], None], value: Any) -> None:
+def _continue(call: ServerCall, then: Callable[[Any], None], value: Any) -> None:
     if call.ended:
         return
     try:
@@ -141,13 +148,14 @@ def _go_on(call: ServerCall, then: Callable[[Any], None], value: Any) -> None:
 
 
 def _current(call: ServerCall, stored: Record) -> Record | None:
+    """The newest form of a stored task: this process's own if it runs here, and None if it has expired."""
     hub = call.hub
     if live := hub.tasks.live(call, stored.id):
         return live.record
     return stored if hub.wall_clock() < stored.created + stored.ttl else None
 
 
-def _here(live: LiveTask | None) -> LiveTask:
+def _require_live(live: LiveTask | None) -> LiveTask:
     if live is None:
         raise ProtocolError(INTERNAL_ERROR, "The task is not running in this process")
     return live

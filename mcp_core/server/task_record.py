@@ -1,4 +1,4 @@
-"""A task's state, the one table of its transitions, and its stored form."""
+"""A task's state, its stored form, and its forms on the wire in both dialects."""
 
 import datetime
 
@@ -19,7 +19,10 @@ _LATEST = 1e10
 
 @attrs.define
 class Record:
-    """Times are on the wall clock, in seconds. A result with `isError` is stored as completed."""
+    """Everything that is stored of a task.
+
+    Times are on the wall clock, in seconds. A result with `isError` is stored as completed.
+    """
 
     id: str
     created: float
@@ -39,7 +42,7 @@ class Record:
         return not TRANSITIONS[self.status]
 
     def left(self, wall: float) -> float:
-        """For how long it is still to be kept."""
+        """The seconds until the task expires."""
         return max(self.created + self.ttl - wall, 0.001)
 
     def move(self, status: str, wall: float, message: str | None = None) -> bool:
@@ -78,9 +81,10 @@ class Record:
 
 
 def write_task(record: Record, revision: Revision, wall: float) -> Object:
-    """What `tasks/get` says, and a status notice."""
+    """The task as `tasks/get` and the status notices show it."""
     task = _summary(record, revision, wall)
     if revision.tasks == "core":
+        # A tool error fails the task here (2025-11-25, basic/utilities/tasks), but not in SEP-2663.
         if record.status == COMPLETED and member(record.result, "isError"):
             task["status"] = FAILED
         return task
@@ -99,7 +103,9 @@ def write_created(record: Record, revision: Revision, wall: float) -> Object:
 
 
 def write_outcome(record: Record) -> Object | ProtocolError:
-    """What `tasks/result` says: just what the call itself would have."""
+    """The answer to `tasks/result`, which is what the call itself would have got (2025-11-25,
+    basic/utilities/tasks).
+    """
     if record.result is not None:
         return related(record.result, record.id)
     if record.error is not None:

@@ -26,9 +26,10 @@ if TYPE_CHECKING:
 
 
 def owner_prefix(call: ServerCall) -> str:
-    """Where the caller's tasks are kept. Another's id is simply not found there.
+    """The start of the store's keys for the caller's tasks, so that nobody else's can be found.
 
-    A task belongs to its principal; with none, to its session; with neither, to whoever knows its id.
+    A task belongs to its principal (2025-11-25, basic/utilities/tasks). Without a principal it belongs to its
+    session, and without either to whoever knows its id.
     """
     if call.principal is None and call.peer.revision.stateless:
         return "task/anyone/"
@@ -37,6 +38,8 @@ def owner_prefix(call: ServerCall) -> str:
 
 
 class TaskHost:
+    """The hub's table of live tasks, and the slots in which their handlers run."""
+
     def __init__(self, hub: Hub) -> None:
         self.hub = hub
         self.tasks: dict[str, LiveTask] = {}
@@ -56,8 +59,12 @@ class TaskHost:
         self.hub.budgets.tasks.take(size)
         if call.phase is RUNNING:
             self.slots.adopt(call)
-        wished = member(call.params, "task", "ttl") if call.peer.revision.tasks == "core" else None
-        ttl = min(wished / 1000, limits.max_task_ttl) if is_number(wished) and wished > 0 else limits.task_ttl
+        requested = member(call.params, "task", "ttl") if call.peer.revision.tasks == "core" else None
+        ttl = (
+            min(requested / 1000, limits.max_task_ttl)
+            if is_number(requested) and requested > 0
+            else limits.task_ttl
+        )
         wall = self.hub.wall_clock()
         make = LiveTask if self.hub.cluster is None else self.hub.cluster.make_task
         call.task = make(self, call, Record(self.hub.entropy.token(), wall, wall, ttl), refusal)
@@ -71,6 +78,8 @@ class TaskHost:
 
 
 class LiveTask:
+    """A task that runs in this process: its call, its record, and the clients that wait for news of it."""
+
     def __init__(self, host: TaskHost, call: ServerCall, record: Record, refusal: Object | None) -> None:
         self.record = record
         self.size = 0
@@ -81,12 +90,12 @@ class LiveTask:
         self._call = call
         self._result_size = 0
         self._key = owner_prefix(call) + record.id
-        self._core = call.peer.revision.tasks == "core"
+        self._core_dialect = call.peer.revision.tasks == "core"
         self._waiters: dict[ServerCall, None] = {}
-        """Calls of `tasks/result`."""
+        """The `tasks/result` calls that wait for the task to end."""
         self._keys: dict[str, str] = {}
-        """The handler's key for each key ever used on the wire, where none may be used twice."""
-        self._inquiry: InputRequests | None = None
+        """The handler's key for each key sent to the client. A task never sends one twice (SEP-2663)."""
+        self._input_requests: InputRequests | None = None
         self._expiry = Timer(self._hub.agenda, self._expire)
         self._expiry.start(record.ttl)
         host.tasks[self._key] = self
@@ -96,7 +105,7 @@ class LiveTask:
         self._hub.storage.ask(self._save(), lambda outcome: self._stored(outcome, created, refusal))
 
     def _stored(self, outcome: Any, created: Object, refusal: Object | None) -> None:
-        """A task is stored before it is announced, and a new one is announced before it runs."""
+        """Once the new task is stored, and no sooner (SEP-2663), give the client its id, and then run it."""
         call = self._call
         if isinstance(outcome, ProtocolError):
             call.session.inbound.abort(call, outcome.message, outcome)
@@ -129,9 +138,9 @@ class LiveTask:
             first = next(iter(outcome["content"]), None) if outcome.get("isError") else None
             status, message = COMPLETED, member(first, "text")
         self._call.finish(outcome)
-        via = self._via()
-        if via is not None and self._call.changes_seen != self._hub.announcer.version:
-            via.session.announce_now(via.route if via.pending else None)
+        carrier = self._carrying_call()
+        if carrier is not None and self._call.changes_seen != self._hub.announcer.version:
+            carrier.session.announce_now(carrier.route if carrier.pending else None)
         self._move(status, excerpt(message, 500) if message else None)
 
     def cancel(self, reason: str) -> None:
@@ -154,7 +163,7 @@ class LiveTask:
             self._keys[wire_key] = key
             self.record.questions[wire_key] = question
         self._move(INPUT_REQUIRED)
-        self._inquire()
+        self._send_questions()
 
     def answer(self, responses: Object) -> None:
         """Take any of the answers that are due. Raises `ProtocolError` for a malformed one."""
@@ -177,16 +186,16 @@ class LiveTask:
         waiter.hold()
         waiter.park(lambda: self._waiters.pop(waiter, None))
         self._waiters[waiter] = None
-        self._inquire()
+        self._send_questions()
 
     def notify(self, method: str, params: Object, key: Any = None, droppable: bool = False) -> None:
-        """Progress and logs, which only the older dialect carries once the task is announced."""
-        via = self._via()
-        if self._core and via is not None:
-            via.session.inbound.notify(via, method, related(params, self.record.id), key, droppable)
+        """Send progress or a log. Only the core dialect has those for a task; SEP-2663 does not."""
+        carrier = self._carrying_call()
+        if self._core_dialect and carrier is not None:
+            carrier.session.inbound.notify(carrier, method, related(params, self.record.id), key, droppable)
 
     def when_stored(self, then: Callable[[ProtocolError | None], None]) -> None:
-        """Call `then` once the record may be shown. With one process, this copy is the truth."""
+        """Call `then` once the record may be shown to a client. Without replicas, that is at once."""
         then(None)
 
     def forget(self) -> None:
@@ -197,37 +206,42 @@ class LiveTask:
         self._host.tasks.pop(self._key, None)
         self._call.session.tasks.pop(self, None)
 
-    def _via(self) -> ServerCall | None:
-        """The call whose stream, or else whose session, carries what the task has to say."""
+    def _carrying_call(self) -> ServerCall | None:
+        """The call on whose stream or session the task's messages go, or None if that session has closed.
+
+        It is the latest `tasks/result` that still waits, or else the call that started the task.
+        """
         call = next(reversed(self._waiters), self._call)
         return None if call.session.closed else call
 
-    def _inquire(self) -> None:
-        via = self._via()
-        if not self._core or not self.record.questions or via is None:
+    def _send_questions(self) -> None:
+        carrier = self._carrying_call()
+        if not self._core_dialect or not self.record.questions or carrier is None:
             return
-        if self._inquiry is not None and self._inquiry.requests is via.session.requests:
+        if self._input_requests is not None and self._input_requests.requests is carrier.session.requests:
             return
         self._withdraw()
-        self._inquiry = InputRequests(
-            via.session.requests, lambda key, got: self.answer({key: got}), self._unanswered
+        self._input_requests = InputRequests(
+            carrier.session.requests, lambda key, got: self.answer({key: got}), self._unanswered
         )
         questions = {
             key: {**question, "params": related(question["params"], self.record.id)}
             for key, question in self.record.questions.items()
         }
-        self._inquiry.ask(questions, via.route if via.pending else None, self._hub.limits.answer_timeout)
+        self._input_requests.ask(
+            questions, carrier.route if carrier.pending else None, self._hub.limits.answer_timeout
+        )
 
     def _unanswered(self, error: CallError) -> None:
-        self._inquiry = None
+        self._input_requests = None
         # The owner may come back on another session, and is then asked again.
         if not isinstance(error, ConnectionLost) or self._call.principal is None:
             self.finish(unanswered(self._call, error))
 
     def _withdraw(self) -> None:
-        if self._inquiry is not None:
-            self._inquiry.withdraw()
-            self._inquiry = None
+        if self._input_requests is not None:
+            self._input_requests.withdraw()
+            self._input_requests = None
 
     def _move(self, status: str, message: str | None = None) -> None:
         if self.record.move(status, self._hub.wall_clock(), message):
@@ -239,10 +253,12 @@ class LiveTask:
 
     def _announce(self) -> None:
         wall, record, revision = self._hub.wall_clock(), self.record, self._call.peer.revision
-        via, notice = self._via(), STATUS_NOTICE[revision.tasks]
-        if self._core and via is not None and not self._call.pending:
-            via.session.inbound.notify(via, notice, write_task(record, revision, wall), (notice, record.id))
-        for listener in () if self._core else self.listeners:
+        carrier, notice = self._carrying_call(), STATUS_NOTICE[revision.tasks]
+        if self._core_dialect and carrier is not None and not self._call.pending:
+            carrier.session.inbound.notify(
+                carrier, notice, write_task(record, revision, wall), (notice, record.id)
+            )
+        for listener in () if self._core_dialect else self.listeners:
             listener.send(notice, write_task(record, revision, wall), record.id)
         for waiter in list(self._waiters) if record.terminal else ():
             waiter.answer(write_outcome(record))

@@ -1,1 +1,1 @@
-"""The server over HTTP: Streamable HTTP in both eras, legacy SSE, and the door to WebSocket."""
+"""The server over HTTP: Streamable HTTP in both eras, legacy SSE, and the upgrade to WebSocket."""

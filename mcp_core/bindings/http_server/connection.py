@@ -32,17 +32,17 @@ class HttpConnection(Channel):
         self._server = server
         self._new_reader = reader
         self._reader: Reader | None = reader(self._limits.head_bytes)
-        """None while the request is whole and its response is not."""
+        """None from the end of a request until the end of its response."""
         self._exchange: Exchange | None = None
         self._answered: Exchange | None = None
-        """The one before, until the last of its response is written."""
+        """The previous exchange, until the last of its response is written."""
         self._head: Head | None = None
         self._upgraded: Upgraded | None = None
         self._early = bytearray()
         """The start of a pipelined request."""
         self._unsent: deque[memoryview] = deque()
         self._head_sent = self._chunked = self._closing = self._lingering = self._writing = False
-        self._moved_at = 0.0
+        self._active_at = 0.0
         self._timer = Timer(self.agenda, self._check_peer)
 
     @property
@@ -52,7 +52,7 @@ class HttpConnection(Channel):
         return self._upgraded.wants_data if self._upgraded else len(self._early) <= self._limits.head_bytes
 
     def connection_made(self, *, now: float) -> None:
-        self.agenda.now = self._moved_at = now
+        self.agenda.now = self._active_at = now
         self._timer.start(self._limits.peer_timeout)
         self._server.connections[self] = None
         if len(self._server.connections) > self._limits.http_connections:
@@ -66,7 +66,7 @@ class HttpConnection(Channel):
             self._upgraded.receive_data(data, now)
         elif self._reader is not None:
             if self._reader.has_head:  # A head has one deadline for all of it, however it trickles in.
-                self._moved_at = now
+                self._active_at = now
             self._read(self._reader, data)
         elif not self._closing:
             self._early += data
@@ -95,7 +95,7 @@ class HttpConnection(Channel):
     def data_to_send(self, *, now: float) -> bytes:
         self.agenda.now = now
         if self._writing:
-            self._moved_at = now
+            self._active_at = now
         if self._unsent:
             if self._upgraded is not None:
                 self._upgraded.reading()
@@ -109,12 +109,12 @@ class HttpConnection(Channel):
         if len(data) > SLICE:
             data = self._slice(data)
         if data and not self._writing:
-            self._moved_at = now
+            self._active_at = now
         self._writing = bool(data)
         return data
 
     def _slice(self, *pieces: bytes) -> bytes:
-        """The next part of long output, which these pieces join without being copied."""
+        """Queue these pieces without copying them, and return the next `SLICE` bytes of queued output."""
         self._unsent.extend(memoryview(piece) for piece in pieces if piece)
         first = self._unsent.popleft()
         if len(first) > SLICE:
@@ -132,7 +132,7 @@ class HttpConnection(Channel):
                 if isinstance(event, Head):
                     self._open(event)
                     if self._exchange is not None and self._exchange.authenticating:
-                        self._exchange.on_released = self._read_on
+                        self._exchange.on_authenticated = self._resume_reading
                         return
                 elif self._exchange is None:
                     break
@@ -151,23 +151,23 @@ class HttpConnection(Channel):
             return
         exchange = self._exchange
         expects = exchange is not None and exchange.headers.pop("expect", "").lower() == "100-continue"
-        if expects and self._head is not None and not self._head.old:
+        if expects and self._head is not None and not self._head.http_1_0:
             self.outbox.put(b"HTTP/1.1 100 Continue\r\n\r\n")
             self.wake()
 
-    def _read_on(self) -> None:
-        """Once the token has been judged."""
+    def _resume_reading(self) -> None:
+        """Go on with the request's body, now that its token has been checked."""
         if self._exchange and self._exchange.finished and self._head and self._head.has_body:
             self._stop_reading()
         elif self._reader is not None:
             self._read(self._reader, b"")
 
     def _open(self, head: Head) -> None:
-        self._head, self._moved_at = head, self.agenda.now
+        self._head, self._active_at = head, self.agenda.now
         self._exchange = Exchange(self._server, head.method, head.target, head.headers, "")
         self._exchange.carrier = self
         self._server.screen(self._exchange, head.repeated)
-        self._closing = head.old or "close" in self._exchange.headers.get("connection", "").lower()
+        self._closing = head.http_1_0 or "close" in self._exchange.headers.get("connection", "").lower()
 
     def _dispatch(self, exchange: Exchange) -> None:
         if self._head is not None and exchange.headers.get("upgrade", "").lower() == "websocket":
@@ -219,7 +219,7 @@ class HttpConnection(Channel):
         headers: Headers = exchange.response_headers
         if self._closing or self._server.draining:
             self._closing, headers["connection"] = True, "close"
-        self._head_sent, self._chunked = True, exchange.streaming and not (self._head and self._head.old)
+        self._head_sent, self._chunked = True, exchange.streaming and not (self._head and self._head.http_1_0)
         if self._chunked:
             headers["transfer-encoding"] = "chunked"
         lines = [f"{name}: {value}\r\n" for name, value in headers.items()]
@@ -239,12 +239,12 @@ class HttpConnection(Channel):
                 self._read(self._reader, early)
 
     def _check_peer(self) -> None:
-        """While a handler works or a stream is quiet, the peer owes us nothing."""
-        patience, now = self._limits.peer_timeout, self.agenda.now
+        """Drop a peer that has stalled. It is timed only while we wait for it to send or to read."""
+        timeout, now = self._limits.peer_timeout, self.agenda.now
         waiting_for_peer = self._writing or self._reader is not None
         if (self._lingering and self._exchange is None) or (
-            waiting_for_peer and now >= self._moved_at + patience
+            waiting_for_peer and now >= self._active_at + timeout
         ):
             self.abort()
         else:
-            self._timer.start_at((self._moved_at if waiting_for_peer else now) + patience)
+            self._timer.start_at((self._active_at if waiting_for_peer else now) + timeout)

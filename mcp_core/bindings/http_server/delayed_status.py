@@ -1,4 +1,4 @@
-"""The status lines that wait for their first message, in case that is the result and no stream is needed."""
+"""Delays the status of a response, so that a quick result can go as plain JSON and needs no stream."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -7,7 +7,7 @@ from ...machine.agenda import Agenda, Timer
 
 
 class DelayedStatuses:
-    """They all wait equally long, and so fall due in order. One timer serves them."""
+    """The exchanges whose status is delayed. All wait equally long, so one timer serves them in order."""
 
     def __init__(self, agenda: Agenda, seconds: float) -> None:
         self._agenda = agenda

@@ -24,6 +24,7 @@ SLICE = 256 * 1024
 """Large responses go out in pieces, so that a slow reader can be told from one that has stopped."""
 
 _STREAM_HEADERS = {"content-type": SSE, "cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
+"""The last keeps proxies from buffering events (2026-07-28, basic/transports/streamable-http)."""
 
 
 class Exchange(Channel):
@@ -40,14 +41,14 @@ class Exchange(Channel):
     streaming = False
     principal: Principal | None = None
     authenticating = False
-    """Its token is being checked."""
-    on_released: Callable[[], None] | None = None
+    """Its token is being checked, and its body is left unread until that is done."""
+    on_authenticated: Callable[[], None] | None = None
     on_lost: Callable[[], None] | None = None
     on_relieved: Callable[[], None] | None = None
     on_unread: Callable[[int], None] | None = None
-    """Told by how many bytes the output that the client has yet to read has changed."""
+    """Called with the change, in bytes, whenever the unread output grows or shrinks."""
     _unread = 0
-    _moved_at = 0.0
+    _active_at = 0.0
     _heartbeat: Timer | None = None
     _watch: Timer | None = None
     _expiry: Timer | None = None
@@ -84,24 +85,24 @@ class Exchange(Channel):
     def receive_eof(self, *, now: float) -> None:
         self.agenda.now = now
         if self.authenticating:
-            self.on_released = lambda: self.receive_eof(now=self.agenda.now)
+            self.on_authenticated = lambda: self.receive_eof(now=self.agenda.now)
         elif self._body is not None:
             body = b"".join(self._body)
             self._drop_body()
             self._server.dispatch(self, body)
 
     def data_to_send(self, *, now: float) -> bytes:
-        self._moved_at = now
+        self._active_at = now
         data = super().data_to_send(now=now)
         self._count_unread()
         return data
 
     def made_progress(self, *, now: float) -> None:
-        self.agenda.now = self._moved_at = now
+        self.agenda.now = self._active_at = now
 
     def connection_lost(self, reason: str, *, now: float) -> None:
         self.agenda.now = now
-        on_lost, self.on_lost, self.on_released = self.on_lost, None, None
+        on_lost, self.on_lost, self.on_authenticated = self.on_lost, None, None
         self._drop_body()
         self._stop()
         if self._watch is not None:
@@ -115,29 +116,30 @@ class Exchange(Channel):
     # For the binding.
 
     def watch_peer(self) -> None:
-        """Give up on a client that stalls. A carrier does that itself."""
-        self._moved_at = self.agenda.now
+        """Start timing out a client that stalls. An `HttpConnection` does that for its own exchanges."""
+        self._active_at = self.agenda.now
         self._watch = Timer(self.agenda, self._check_peer)
         self._watch.start(self._limits.peer_timeout)
 
     def admit(self, principal: Principal) -> None:
-        self.principal, self._moved_at = principal, self.agenda.now
+        self.principal, self._active_at = principal, self.agenda.now
         self.wake()
-        self._awake = False  # That one was for the reader. The status is owed a `Wake` of its own.
-        self._release()
+        # That `Wake` asked for the body. Setting the status must give another.
+        self._awake = False
+        self._end_authentication()
 
     def end_with_token(self, principal: Principal | None) -> None:
-        """For a stream that has no end of its own. It goes on for as long as this token is good."""
+        """End this open-ended stream when the principal's token expires."""
         if self._expiry is not None:
             self._expiry.stop()
         if principal is not None and principal.expires_at is not None and not self.finished:
             self._expiry = Timer(self.agenda, self._expire)
             self._expiry.start(principal.expires_at - self._server.hub.wall_clock())
 
-    def hold_status(self, then: Callable[[], None]) -> None:
-        """`then` starts a stream, if the limit `status_hold` passes with no response begun."""
+    def delay_status(self, then: Callable[[], None]) -> None:
+        """Call `then`, which starts a stream, if no response has begun within the limit `status_hold`."""
         if self.status is None and self.accept.wants_sse and not self.finished:
-            self._server.holds.add(self, then)
+            self._server.delayed_statuses.add(self, then)
 
     def respond(self, status: int, body: bytes = b"", content_type: str = JSON) -> None:
         self._drop_body()
@@ -149,7 +151,7 @@ class Exchange(Channel):
             self.response_headers["content-length"] = str(len(body))
         self.finish()
         if self.authenticating:
-            self._release()
+            self._end_authentication()
 
     def refuse(self, error: ProtocolError, id: Id | None = None) -> None:
         message = {"jsonrpc": "2.0", "error": error.to_wire()}
@@ -159,9 +161,12 @@ class Exchange(Channel):
         self.respond(status, encode(message if id is None else {**message, "id": id}))
 
     def start_stream(self, first: bytes = HEARTBEAT) -> None:
-        """Some servers and proxies send no head until there is some body, hence `first`."""
+        """Answer with an event stream that starts with `first`.
+
+        It is never empty, since some servers and proxies send no head until there is some body.
+        """
         self.status, self.streaming = 200, True
-        self._server.holds.discard(self)
+        self._server.delayed_statuses.discard(self)
         self.response_headers.update(_STREAM_HEADERS)
         self._heartbeat = Timer(self.agenda, self._beat)
         self._heartbeat.start(self._limits.heartbeat)
@@ -187,7 +192,7 @@ class Exchange(Channel):
 
     def _put(self, data: bytes, send: Send | None = None) -> None:
         if not self.outbox.size:
-            self._moved_at = self.agenda.now
+            self._active_at = self.agenda.now
         self.outbox.put(data, send)
         self._count_unread()
 
@@ -197,16 +202,16 @@ class Exchange(Channel):
             self.on_unread(change)
 
     def _check_peer(self) -> None:
-        patience, now = self._limits.peer_timeout, self.agenda.now
+        timeout, now = self._limits.peer_timeout, self.agenda.now
         if self._body is None and not self.outbox.size:
-            self._moved_at = now
-        if now >= self._moved_at + patience:
+            self._active_at = now
+        if now >= self._active_at + timeout:
             if self._body is None:
                 self.abort()
                 return
-            self.refuse(Refusal(408, f"The body stopped for the limit peer_timeout, which is {patience:g} s"))
+            self.refuse(Refusal(408, f"The body stopped for the limit peer_timeout, which is {timeout:g} s"))
         if self._watch is not None:
-            self._watch.start_at(self._moved_at + patience)
+            self._watch.start_at(self._active_at + timeout)
 
     def _beat(self) -> None:
         # Comments keep proxies from timing the stream out, and make a dead connection fail.
@@ -215,10 +220,10 @@ class Exchange(Channel):
         if self._heartbeat is not None:
             self._heartbeat.start(self._limits.heartbeat)
 
-    def _release(self) -> None:
-        on_released, self.on_released, self.authenticating = self.on_released, None, False
-        if on_released is not None:
-            on_released()
+    def _end_authentication(self) -> None:
+        on_authenticated, self.on_authenticated, self.authenticating = self.on_authenticated, None, False
+        if on_authenticated is not None:
+            on_authenticated()
 
     def _expire(self) -> None:
         on_lost = self.on_lost
@@ -227,7 +232,7 @@ class Exchange(Channel):
             on_lost()
 
     def _stop(self) -> None:
-        self._server.holds.discard(self)
+        self._server.delayed_statuses.discard(self)
         if self._expiry is not None:
             self._expiry.stop()
         if self._heartbeat is not None:

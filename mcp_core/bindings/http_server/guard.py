@@ -15,7 +15,10 @@ _HOST = re.compile(r"(?:([\w.-]++)|\[([0-9a-f]*+:[0-9a-f:.]++(?:%\w++)?)\])(?::\
 
 
 def check_head(headers: Headers, repeated: set[str], settings: HttpSettings) -> None:
-    """Host and Origin are what stops DNS rebinding."""
+    """Refuse repeated headers, and a foreign Host or Origin.
+
+    That stops DNS rebinding. A foreign Origin must get a 403 (2026-07-28, basic/transports/streamable-http).
+    """
     for name in repeated:
         if name in _SINGLE or name.startswith("mcp-"):
             code = HEADER_MISMATCH if name.startswith("mcp-") else INVALID_REQUEST
@@ -50,7 +53,10 @@ def cors_headers(headers: Headers, settings: HttpSettings, *, preflight: bool) -
 
 @functools.lru_cache(16)
 def _name_in(host: str) -> str:
-    """Empty unless it is just a name and a port, since a proxy may read anything else as another host."""
+    """The name in a Host header, or an empty string if the header is more than a name and a port.
+
+    A proxy might read such a header as another host than we do.
+    """
     found = _HOST.fullmatch(host.lower())
     return found[1] or found[2] if found else ""
 

@@ -16,7 +16,7 @@ _REQUEST_LINE = re.compile(rb"([A-Z]+) (/[!-~]*) HTTP/1\.1\r\n")
 
 
 class HttptoolsReader:
-    """A `Reader`."""
+    """A `Reader` that parses usual requests with httptools, and hands any other to `RequestReader`."""
 
     __slots__ = ("_buffer", "_limit", "_other", "_remaining", "has_head")
 

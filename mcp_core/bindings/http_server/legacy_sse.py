@@ -1,4 +1,7 @@
-"""The HTTP+SSE transport of 2024-11-05: one stream for all that the server says, and a POST for the rest."""
+"""The HTTP+SSE transport (2024-11-05, basic/transports).
+
+One GET stream carries all that the server sends, and each message from the client is a POST.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class LegacySession(Link):
-    """It has the pipe's rules, and ends with its stream."""
+    """The link of one HTTP+SSE session. As on a pipe, all output is in one order. It ends with its stream."""
 
     def __init__(self, server: HttpServer, exchange: Exchange) -> None:
         super().__init__(server.agenda)
@@ -39,11 +42,12 @@ class LegacySession(Link):
         return self._exchange.outbox.size
 
     def receive(self, message: Any, principal: Principal | None, size: int) -> None:
-        """Where a pipe would stop reading, this raises a `Refusal` for whatever asks for a response."""
+        """Take a POSTed message. While the client is not reading its stream, a request raises `Refusal`."""
         limit = self._server.hub.limits.connection_bytes
         if self.unread > limit and not _needs_no_response(message):
             raise busy("connection_bytes", limit)
-        self._exchange.end_with_token(principal)  # The stream cannot be opened again.
+        # The stream cannot be reopened with a new token, so the token of each POST extends it.
+        self._exchange.end_with_token(principal)
         self.session.receive(message, now=self.agenda.now, principal=principal, size=size)
 
     def send(self, send: Send) -> None:

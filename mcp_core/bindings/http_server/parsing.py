@@ -12,17 +12,19 @@ _ABSOLUTE = re.compile(r"https?://([^/?]*)(.*)", re.IGNORECASE)
 
 
 class Head(NamedTuple):
+    """A request's line and headers. `repeated` names the headers that came more than once."""
+
     method: str
     target: str
     headers: Headers
     repeated: set[str]
-    old: bool
-    """HTTP/1.0, which has no chunks."""
+    http_1_0: bool
+    """The client speaks HTTP/1.0, which has no chunked encoding."""
     has_body: bool
 
 
 class Reader(Protocol):
-    """One is made for each request, with the limit `head_bytes`."""
+    """Parses one request. A new one is made for each, with the limit `head_bytes`."""
 
     has_head: bool
 
@@ -39,7 +41,7 @@ class Reader(Protocol):
 
 
 class RequestReader:
-    """A `Reader`."""
+    """The `Reader` that is built on h11."""
 
     __slots__ = ("_connection", "_limit", "_seen", "has_head")
 

@@ -16,6 +16,7 @@ class Refusal(ProtocolError):
 
 
 def no_such_session() -> Refusal:
+    """The 404 that tells a client to start a new session (2025-11-25, basic/transports)."""
     return Refusal(404, "The session is unknown or has expired. Start a new one")
 
 

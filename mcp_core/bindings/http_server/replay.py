@@ -16,7 +16,7 @@ _OVERHEAD = 400
 
 
 class Replay:
-    """Streams hold their own events. This decides which to forget: the oldest, whoever they belong to."""
+    """Expires the events that streams keep for resumption, oldest first, across all sessions."""
 
     def __init__(self, agenda: Agenda, limits: Limits) -> None:
         self._agenda = agenda

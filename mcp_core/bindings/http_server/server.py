@@ -1,4 +1,4 @@
-"""The front door: checks each request, and hands it to the era and the session that it belongs to."""
+"""Checks each HTTP request, and hands it to the era and the session that it belongs to."""
 
 import weakref
 from collections.abc import Callable, Iterable
@@ -44,9 +44,9 @@ class HttpServer(Machine):
         check_type("settings", self.settings, HttpSettings)
         self.sessions: dict[str, HttpSession | LegacySession] = {}
         self.connections: dict[Channel, None] = {}
-        """Those that the core parses itself."""
+        """The open `HttpConnection`s. Under ASGI and WSGI there are none."""
         self.replay = Replay(hub.agenda, hub.limits)
-        self.holds = DelayedStatuses(hub.agenda, hub.limits.status_hold)
+        self.delayed_statuses = DelayedStatuses(hub.agenda, hub.limits.status_hold)
         self.uploading = 0
         self.draining = False
         self._stateless = Stateless(hub)
@@ -82,7 +82,10 @@ class HttpServer(Machine):
         return exchange
 
     def screen(self, exchange: Exchange, repeated: set[str]) -> None:
-        """For whoever makes an exchange: judge it by its head, in which these headers were `repeated`."""
+        """Check a new exchange's head, and refuse it or start to authenticate it.
+
+        `repeated` names the headers that came more than once.
+        """
         try:
             check_head(exchange.headers, repeated, self.settings)
             if "origin" in exchange.headers:
@@ -130,7 +133,7 @@ class HttpServer(Machine):
             connection.wake()
 
     def dispatch(self, exchange: Exchange, body: bytes) -> None:
-        """For the exchange, once its request is whole."""
+        """Serve an exchange whose body has arrived in full."""
         request = None
         try:
             self.check_open()
@@ -149,7 +152,8 @@ class HttpServer(Machine):
             exchange.refuse(refusal, request.id if request else None)
 
     def _check_route(self, exchange: Exchange) -> None:
-        # Both spellings are served, since a redirect breaks behind a proxy. A mount point is an endpoint too.
+        # A path is served with or without a final slash, since a redirect breaks behind a proxy. The mount
+        # point itself is served as the endpoint.
         path = exchange.path = exchange.path.removesuffix("/") or (ENDPOINT if exchange.mount else "/")
         methods, limits = ("GET", "HEAD") if path in self.pages else _METHODS.get(path), self.hub.limits
         if methods is None:
@@ -199,9 +203,7 @@ class HttpServer(Machine):
         elif request is not None and request.method == "initialize" and request.id is not None:
             self.check_room()
             session = (
-                self._finder.new_session(exchange)
-                if self._finder
-                else HttpSession(self, exchange.principal)
+                self._finder.new_session(exchange) if self._finder else HttpSession(self, exchange.principal)
             )
             self.sessions[session.session.id] = session
             session.initialize(exchange, message, request, size)
@@ -231,12 +233,14 @@ class HttpServer(Machine):
         self, exchange: Exchange, request: IncomingRequest | None, then: Callable[[HttpSession], None]
     ) -> None:
         version, known = exchange.headers.get(PROTOCOL_VERSION), self.hub.revisions
+        # GET and DELETE get a 405 in the stateless era (2026-07-28, basic/transports/streamable-http).
         if exchange.method != "POST" and (self._no_sessions or is_stateless(self.hub, exchange, None)):
             raise Refusal(
                 405, "This revision has no sessions, and takes only POST", headers={"allow": "POST"}
             )
         if self._no_sessions:
             raise unsupported(version or "none", list(known))
+        # An unsupported version is a 400, and so is a missing session id (2025-11-25, basic/transports).
         if version is not None and version not in known:
             raise Refusal(400, unsupported(version, list(known)).message)
         id = exchange.headers.get(SESSION_ID)
@@ -251,7 +255,7 @@ class HttpServer(Machine):
                 400, "The request names no session. Send initialize first, and then its Mcp-Session-Id"
             )
         session = self.sessions.get(id)
-        # Another user's session is as good as none.
+        # Another user's session is reported as unknown, so that a stolen id is of no use.
         if not isinstance(session, kind) or session.principal != exchange.principal:
             raise no_such_session()
         return session

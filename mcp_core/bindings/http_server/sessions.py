@@ -28,16 +28,23 @@ _NOTICE_FOR_LIST = {kind.method: NOTICES[kind.topic] for kind in KINDS.values()}
 
 
 class HttpSession(Link):
+    """The link of one session with an `Mcp-Session-Id`.
+
+    Each message goes on exactly one stream (2025-11-25, basic/transports): its call's if it can, and
+    otherwise the GET stream. With neither, it waits for the client's next request.
+    """
+
     __slots__ = (
         "_active_at",
         "_count",
         "_expiry",
+        "_limits",
         "_missed",
         "_missed_bytes",
         "_own",
-        "_patience",
+        "_question_timer",
         "_server",
-        "_unheeded",
+        "_unconfirmed",
         "_unread",
         "principal",
         "replay",
@@ -52,34 +59,36 @@ class HttpSession(Link):
         self.principal = principal
         self.replay = server.replay
         self.streams: dict[int, Stream] = {}
-        """Those that can be resumed."""
+        """The streams that can be resumed, by number."""
         self.session = ServerSession(server.hub, self)
         self._server = server
+        self._limits = server.hub.limits
         self._own: Stream | None = None
         """The stream of the GET request, for what belongs to no call."""
         self._count = 0
-        self._patience: Timer | None = None
+        self._question_timer: Timer | None = None
         self._missed: dict[Hashable, Send] = {}
-        """What found no stream. It goes ahead of the next response, or on the next GET."""
+        """Messages for which no stream was open. They go ahead of the next response, or on the next GET."""
         self._missed_bytes = 0
         self._unread = 0
-        self._unheeded: dict[str, Send] = {}
-        """List notices that went out on a GET, which may have been dead, with no listing since."""
+        self._unconfirmed: dict[str, Send] = {}
+        """List notices sent on the GET stream, and perhaps lost, since the client has not listed again."""
         self._active_at = server.agenda.now
         self._expiry = Timer(server.agenda, self._check_idle)
         self._expiry.start(server.hub.limits.session_idle)
 
     @property
     def primed(self) -> bool:
+        """Whether this revision's streams start with an event that has an id and no data (SEP-1699)."""
         return self.session.peer is not None and self.session.peer.revision.primed_streams
 
     @property
-    def listening(self) -> bool:
+    def has_get_stream(self) -> bool:
         return self._own is not None and self._own.exchange is not None
 
     @property
     def busy(self) -> bool:
-        return bool(self.listening or self.session.inbound.count or self.session.tasks)
+        return bool(self.has_get_stream or self.session.inbound.count or self.session.tasks)
 
     @property
     def unread(self) -> int:
@@ -89,14 +98,14 @@ class HttpSession(Link):
         self._active_at = self.agenda.now
 
     def count_unread(self, change: int) -> None:
-        """One budget covers all the session's exchanges. Beyond it, calls wait for their turn to start.
+        """Count the unread output of all the session's exchanges. While there is too much, no call starts.
 
-        It is half of `connection_bytes`, which leaves room for the results of those that are running.
+        The threshold is half of `connection_bytes`, which leaves room for the results of running calls.
         """
         self._unread += change
         was_congested, self.congested = (
             self.congested,
-            2 * self._unread > self._server.hub.limits.connection_bytes,
+            2 * self._unread > self._limits.connection_bytes,
         )
         if was_congested and not self.congested:
             self.session.resume(now=self.agenda.now)
@@ -113,14 +122,14 @@ class HttpSession(Link):
     def post(self, exchange: Exchange, message: Any, request: IncomingRequest | None, size: int) -> None:
         stream = self._new_stream(owes_response=request is not None and request.id is not None)
         stream.attach(exchange)
-        if self._unheeded and request is not None:
-            self._unheeded.pop(_NOTICE_FOR_LIST.get(request.method, ""), None)
+        if self._unconfirmed and request is not None:
+            self._unconfirmed.pop(_NOTICE_FOR_LIST.get(request.method, ""), None)
         if self._missed and stream.owes_response:
             self._catch_up(stream)
         self.session.receive(
             message, now=self.agenda.now, route=stream, principal=exchange.principal, size=size
         )
-        stream.hold()
+        stream.mark_accepted()
 
     def get(self, exchange: Exchange) -> None:
         last = last_event(exchange)
@@ -132,17 +141,17 @@ class HttpSession(Link):
             self.streams[number].resume(exchange, after, b"".join(write_event(send.data) for send in notices))
             return
         own = self._own = self._own or Stream(self, OWN)
-        unheeded, self._unheeded = self._unheeded, {}
+        unconfirmed, self._unconfirmed = self._unconfirmed, {}
         if last is not None:
             own.resume(exchange, after)
         else:
             self.replay.forget(own)
             own.attach(exchange)
             own.open()
-        for notice in unheeded.values():
+        for notice in unconfirmed.values():
             if not any(notice.data in data for data in own.events.values()):
                 self._miss(notice)
-        self._unheeded = unheeded
+        self._unconfirmed = unconfirmed
         self._catch_up(own)
 
     def delete(self, exchange: Exchange) -> None:
@@ -158,11 +167,12 @@ class HttpSession(Link):
                 self._catch_up(stream)
             stream.end(send)
             return
-        is_change = isinstance(send.key, tuple)  # It must not wait on a stream that may never be resumed.
+        # A change notice must not wait on a dropped stream, which may never be resumed.
+        is_change = isinstance(send.key, tuple)
         if stream is not None and stream.can_carry(send) and (stream.exchange is not None or not is_change):
             stream.write(send)
         elif stream is None or "id" in send.message or is_change:
-            self._send_anyhow(send)  # Progress and logs are of use only on their call's stream.
+            self._send_on_any_stream(send)  # Progress and logs are of use only on their call's stream.
 
     def release(self, route: Stream | None) -> None:
         if route is not None:
@@ -173,33 +183,35 @@ class HttpSession(Link):
 
     def close(self, session: object) -> None:
         self._expiry.stop()
-        if self._patience is not None:
-            self._patience.stop()
+        if self._question_timer is not None:
+            self._question_timer.stop()
         if self._own is not None:
             self._own.detach()
         for stream in list(self.streams.values()):
             self.replay.forget(stream)
-        for table in (self.streams, self._missed, self._unheeded):
+        for table in (self.streams, self._missed, self._unconfirmed):
             table.clear()
         self._server.sessions.pop(self.session.id, None)
 
-    def _send_anyhow(self, send: Send) -> None:
-        if self._own is not None and self.listening:
+    def _send_on_any_stream(self, send: Send) -> None:
+        if self._own is not None and self.has_get_stream:
             self._write(self._own, send)
             return
-        if "id" in send.message:  # A question cannot wait for the next request, which may be waiting for it.
+        # A question cannot wait for the client's next request, since the client may be waiting for this call.
+        # So it takes the stream of any open call.
+        if "id" in send.message:
             for call in self.session.inbound:
                 if call.route.exchange is not None and call.route.can_carry(send):
                     call.route.write(send)
                     return
-            self._patience = self._patience or Timer(self.agenda, self._fail_stranded)
-            if not self._patience.running:
-                self._patience.start(self._server.hub.limits.question_stream_wait)
+            self._question_timer = self._question_timer or Timer(self.agenda, self._fail_unsendable_questions)
+            if not self._question_timer.running:
+                self._question_timer.start(self._limits.question_stream_wait)
         if not send.droppable:
             self._miss(send)
 
-    def _fail_stranded(self) -> None:
-        """A client that takes only JSON, and has opened no stream by now, would wait for ever."""
+    def _fail_unsendable_questions(self) -> None:
+        """Fail the questions for a client that accepts only JSON and has still not opened a GET stream."""
         for key, send in list(self._missed.items()):
             exchange = send.route.exchange if send.route is not None else None
             if key in self._missed and "id" in send.message and exchange and not exchange.accept.sse:
@@ -209,9 +221,9 @@ class HttpSession(Link):
                 )
 
     def _miss(self, send: Send) -> None:
-        """Beyond the limits the oldest go, but never a list notice."""
+        """Keep a message until a stream opens. Past the limits the oldest go, except list notices."""
         send = attrs.evolve(send, data=bytes(memoryview(send.data)))  # This frees orjson's oversized buffer.
-        limits, key = self._server.hub.limits, send.data if send.key is None else send.key
+        limits, key = self._limits, send.data if send.key is None else send.key
         self._missed_bytes += len(send.data) - (len(self._missed[key].data) if key in self._missed else 0)
         self._missed[key] = send
         while len(self._missed) > limits.subscriptions or self._missed_bytes > limits.connection_bytes:
@@ -226,14 +238,18 @@ class HttpSession(Link):
         return send
 
     def _catch_up(self, stream: Stream) -> None:
-        """A notice on an unrelated POST departs from a SHOULD, on purpose: the list would stay stale."""
+        """Send the missed messages on this stream.
+
+        Messages on a POST's stream should relate to its request (2025-11-25, basic/transports). We depart
+        from that on purpose, since the lists of a client with no GET stream would otherwise stay stale.
+        """
         for key, send in list(self._missed.items()):
             if stream.can_carry(send):
                 self._write(stream, self._take_missed(key))
 
     def _write(self, stream: Stream, send: Send) -> None:
         if stream is self._own and _is_list_notice(send):
-            self._unheeded[send.message["method"]] = send
+            self._unconfirmed[send.message["method"]] = send
         stream.write(send)
 
     def _new_stream(self, *, owes_response: bool) -> Stream:
@@ -243,7 +259,7 @@ class HttpSession(Link):
     def _check_idle(self) -> None:
         if self.busy:
             self.touch()
-        expires_at = self._active_at + self._server.hub.limits.session_idle
+        expires_at = self._active_at + self._limits.session_idle
         if self.agenda.now < expires_at:
             self._expiry.start_at(expires_at)
         else:

@@ -35,6 +35,7 @@ _STATUS = {
     MISSING_CAPABILITY: 400,
     UNSUPPORTED_VERSION: 400,
 }
+"""The errors that have an HTTP status of their own (2026-07-28, basic/transports/streamable-http)."""
 
 
 def is_stateless(hub: Hub, exchange: Exchange, request: IncomingRequest | None) -> bool:
@@ -45,13 +46,13 @@ def is_stateless(hub: Hub, exchange: Exchange, request: IncomingRequest | None) 
     for version in (claimed, exchange.headers.get(PROTOCOL_VERSION)):
         if type(version) is str and version in hub.revisions and hub.revisions[version].stateless:
             return True
-    # A revision that we do not know is refused in this era's words.
+    # An unknown revision in `_meta` is left to this era, whose error lists the revisions that we support.
     unknown = claimed is not None and SESSION_ID not in exchange.headers
     return unknown and any(revision.stateless for revision in hub.revisions.values())
 
 
 class Stateless(Link):
-    """One session serves every such request, with the exchange as its route."""
+    """The link of the one shared session that serves every stateless request. A route is an exchange."""
 
     exchanges = True
 
@@ -70,7 +71,7 @@ class Stateless(Link):
         )
         if call is not None and not exchange.finished:
             exchange.on_lost = lambda: self._lost(call)
-            exchange.hold_status(exchange.start_stream)
+            exchange.delay_status(exchange.start_stream)
 
     def send(self, send: Send) -> None:
         exchange: Exchange | None = send.route
@@ -101,6 +102,7 @@ class Stateless(Link):
         pass
 
     def _check(self, exchange: Exchange, request: IncomingRequest) -> None:
+        """Raise `ProtocolError` unless the request's headers agree with its body (SEP-2243)."""
         meta, params = request.params.get("_meta"), request.params
         if type(meta) is not dict or type(meta.get(VERSION)) is not str:
             raise ProtocolError(INVALID_PARAMS, f"params._meta lacks the string {VERSION}")
@@ -117,7 +119,7 @@ class Stateless(Link):
             )
 
     def _lost(self, call: ServerCall) -> None:
-        """In this era a dropped stream is the cancellation."""
+        """In this era, closing the stream cancels the call (2026-07-28, basic/patterns/cancellation)."""
         self.session.abort(call, "the client closed the stream", now=self.agenda.now)
 
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .sessions import HttpSession
 
 OWN = 0
-"""The number of the session's own stream."""
+"""The number of the session's own stream, which a GET opens and which belongs to no call."""
 
 _RETRY = 1.0
 _EVENT_ID = re.compile(r"([0-9]{1,18})-([0-9]{1,18})")
@@ -30,7 +30,11 @@ def last_event(exchange: Exchange) -> tuple[int, int] | None:
 
 
 class Stream:
-    """Either the answer to one POST, or the session's own stream. Event ids are `<stream>-<event>`."""
+    """Either the answer to one POST, or the session's GET stream.
+
+    Event ids are `<stream>-<event>`, so that each is unique in the session and names its stream (2025-11-25,
+    basic/transports).
+    """
 
     __slots__ = (
         "_accepted",
@@ -57,7 +61,7 @@ class Stream:
 
     @property
     def resumable(self) -> bool:
-        """The client may have seen one of its ids."""
+        """Whether an event with an id has been sent, from which the client could resume."""
         return self._last > 0
 
     def attach(self, exchange: Exchange) -> None:
@@ -74,11 +78,11 @@ class Stream:
         if exchange is not None and not exchange.finished:
             exchange.finish()
 
-    def hold(self) -> None:
-        """The session has taken the message. From now on no error is a 400, which says that nothing ran."""
+    def mark_accepted(self) -> None:
+        """The session has taken the message, so no later error is a 400, which would say nothing ran."""
         self._accepted = True
         if self.exchange is not None:
-            self.exchange.hold_status(self.open)
+            self.exchange.delay_status(self.open)
 
     def open(self, retry: float = _RETRY) -> None:
         """Answer with an event stream, unless that has been done."""
@@ -112,7 +116,8 @@ class Stream:
         if exchange is not None and exchange.outbox.congested and self._owner.congested and not send.final:
             exchange.overflow()
         elif exchange is not None:
-            exchange.write(data, Send(send.message, send.data, final=send.final))  # With an id, it stays.
+            # The event has an id, so it is queued with no key, and cannot be replaced or dropped.
+            exchange.write(data, Send(send.message, send.data, final=send.final))
 
     def end(self, response: Send | None) -> None:
         exchange = self.exchange
@@ -135,6 +140,7 @@ class Stream:
         self.event_expired()
 
     def interrupt(self, retry: float) -> None:
+        """Close the connection but keep the stream, and tell the client when to resume it (SEP-1699)."""
         exchange = self.exchange
         if exchange is not None and self._owner.primed and exchange.accept.wants_sse:
             if exchange.streaming:
@@ -152,7 +158,7 @@ class Stream:
         return f"{self.number}-{self._last}"
 
     def _lost(self) -> None:
-        # In this era a dropped connection does not cancel the call.
+        # In this era a dropped connection does not cancel the call (2025-11-25, basic/transports).
         self._owner.touch()
         if self.exchange is not None:
             self.exchange.on_lost = None

@@ -22,6 +22,8 @@ _KEY = re.compile("[A-Za-z0-9+/]{22}==")
 
 
 class Upgraded:
+    """Carries a `PipeServer`'s messages as WebSocket frames on an HTTP connection."""
+
     def __init__(self, connection: Channel, pipe: PipeServer, limits: Limits) -> None:
         self._connection = connection
         self._pipe = pipe
@@ -42,7 +44,7 @@ class Upgraded:
         self._pipe.receive_data(self._wire.decode(data), now=now)
 
     def reading(self) -> None:
-        """A peer that is working through a long message cannot have seen the ping behind it."""
+        """Count reading as a sign of life, since our ping may be queued behind a long message."""
         self._wire.alive()
 
     def data_to_send(self, now: float) -> bytes:
@@ -70,7 +72,9 @@ def upgrade(connection: Channel, server: HttpServer, exchange: Exchange, head: H
     except (ProtocolError, h11.ProtocolError, StopIteration, ValueError):
         acceptance = b""
     valid = (
-        head.method == "GET" and not head.old and _KEY.fullmatch(head.headers.get("sec-websocket-key", ""))
+        head.method == "GET"
+        and not head.http_1_0
+        and _KEY.fullmatch(head.headers.get("sec-websocket-key", ""))
     )
     if not (acceptance and valid) and not exchange.finished:
         ours = {"sec-websocket-version": VERSION}  # RFC 6455, section 4.4.

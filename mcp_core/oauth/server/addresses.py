@@ -15,7 +15,10 @@ WELL_KNOWN = "/.well-known/oauth-protected-resource"
 
 
 def audiences(settings: HttpSettings, mount: str) -> frozenset[str]:
-    """Never from the Host header: whoever holds a token for another server could then choose."""
+    """The audiences that a token for this server may have.
+
+    They never come from the Host header, or the holder of another server's token could choose them.
+    """
     public = settings.public_url
     if public is None:
         return frozenset()
@@ -32,12 +35,16 @@ def resource(settings: HttpSettings, exchange: Exchange, endpoint: str) -> str:
 
 
 def metadata_url(settings: HttpSettings, exchange: Exchange, endpoint: str) -> str:
-    """Below the prefix, if there is one, since only what is there is sure to be routed to us."""
+    """The URL of the resource metadata. It is below our path prefix, since only that is sure to reach us."""
     return _origin(settings, exchange) + _base(settings, exchange.mount) + WELL_KNOWN + endpoint
 
 
 def metadata_paths(settings: HttpSettings) -> dict[str, str]:
-    """The endpoint that each describes. Those with the prefix last are for a router that sends them on."""
+    """Each path at which metadata is served, with the endpoint that it describes.
+
+    The paths that have our prefix after the well-known part are RFC 9728's form, which a router may send to
+    us.
+    """
     base = settings.base_path("")
     paths = {WELL_KNOWN: ENDPOINT, WELL_KNOWN + base: ENDPOINT}
     for endpoint in (ENDPOINT, LEGACY_STREAM):

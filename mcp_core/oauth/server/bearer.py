@@ -16,7 +16,7 @@ from ...protocol.lists import TOOLS
 from ...wire.codec import Object, encode, member
 from ..issuers import TOKEN
 from . import addresses
-from .token_cache import TokenCache, Verdict
+from .token_cache import CheckResult, TokenCache
 from .verifier import InvalidToken
 
 if TYPE_CHECKING:
@@ -28,12 +28,12 @@ _UNQUOTABLE = re.compile(r'[^ -~]|["\\]')
 
 
 class BearerAuth:
-    """The protection of one running `HttpServer`."""
+    """The `Authenticator` of one running `HttpServer`. It also serves the resource metadata (RFC 9728)."""
 
     def __init__(self, server: HttpServer, protection: Protection) -> None:
         self._hub, self._settings = server.hub, server.settings
         self._protection = protection
-        self._verdicts = TokenCache(server.hub, protection)
+        self._tokens = TokenCache(server.hub, protection)
         self._audiences = functools.lru_cache(16)(functools.partial(addresses.audiences, server.settings))
         if protection.authorization_servers:
             for path, endpoint in addresses.metadata_paths(server.settings).items():
@@ -48,10 +48,13 @@ class BearerAuth:
         if not TOKEN.fullmatch(token := token.lstrip(" ")):
             raise self._challenge(exchange, 400, "invalid_request", "The Authorization header is malformed")
         exchange.authenticating = True
-        self._verdicts.ask(token, self._audiences(exchange.mount), functools.partial(self._decide, exchange))
+        self._tokens.ask(token, self._audiences(exchange.mount), functools.partial(self._decide, exchange))
 
     def check_calls(self, exchange: Exchange, message: Any) -> None:
-        """Refuse a whole batch for any of its calls, in one challenge that names all that it needs."""
+        """Refuse a body, even a whole batch, if the token lacks a scope for any of its calls.
+
+        One challenge names all the scopes that are needed (2026-07-28, basic/authorization).
+        """
         tools = self._hub.registry.entries[TOOLS]
         needed: list[str] = []
         for request in message if type(message) is list else [message]:
@@ -59,21 +62,21 @@ class BearerAuth:
             if type(name) is str and name in tools and request.get("method") == "tools/call":
                 needed += tools[name].scopes
         if needed and exchange.principal is not None and not exchange.principal.scopes.issuperset(needed):
-            raise self._lacking(exchange, needed)
+            raise self._insufficient_scope(exchange, needed)
 
-    def _decide(self, exchange: Exchange, verdict: Verdict) -> None:
+    def _decide(self, exchange: Exchange, result: CheckResult) -> None:
         if exchange.finished:
             return
-        if isinstance(verdict, InvalidToken):
-            exchange.refuse(self._challenge(exchange, 401, "invalid_token", str(verdict)))
-        elif not isinstance(verdict, Principal):
-            exchange.refuse(Refusal(503, verdict, INTERNAL_ERROR, {"retry-after": "5"}))
-        elif not verdict.scopes.issuperset(self._protection.scopes):
-            exchange.refuse(self._lacking(exchange, ()))
+        if isinstance(result, InvalidToken):
+            exchange.refuse(self._challenge(exchange, 401, "invalid_token", str(result)))
+        elif not isinstance(result, Principal):
+            exchange.refuse(Refusal(503, result, INTERNAL_ERROR, {"retry-after": "5"}))
+        elif not result.scopes.issuperset(self._protection.scopes):
+            exchange.refuse(self._insufficient_scope(exchange, ()))
         else:
-            exchange.admit(verdict)
+            exchange.admit(result)
 
-    def _lacking(self, exchange: Exchange, scopes: Iterable[str]) -> Refusal:
+    def _insufficient_scope(self, exchange: Exchange, scopes: Iterable[str]) -> Refusal:
         needed = " ".join(dict.fromkeys([*self._protection.scopes, *scopes]))
         return self._challenge(exchange, 403, "insufficient_scope", f"This needs the scopes {needed}", needed)
 
@@ -99,6 +102,8 @@ class BearerAuth:
             "bearer_methods_supported": ["header"],
             "resource_name": self._hub.info.get("title", self._hub.info["name"]),
         }
-        if self._protection.scopes:  # The least that is needed. A tool's own come by a challenge.
+        # This is the minimal set (2026-07-28, basic/authorization). A client learns a tool's own scopes from
+        # a challenge.
+        if self._protection.scopes:
             document["scopes_supported"] = self._protection.scopes
         exchange.respond(200, encode(document))

@@ -17,9 +17,10 @@ _OTHER_KIND = re.compile(r".*refresh.*|offline|logout|id(_token)?", re.IGNORECAS
 def principal_from(claims: Object, issuer: str, audiences: frozenset[str], wall: float) -> Principal:
     if claims.get("iss", issuer) != issuer:
         raise InvalidToken("The token comes from another issuer")
+    # A token must have been issued for this very server (2026-07-28, basic/authorization).
     if not any(name in audiences or _canonical(name) in audiences for name in _strings(claims.get("aud"))):
         raise InvalidToken(f"The token was not issued for this server, whose audience is {min(audiences)}")
-    # An issuer signs, and answers for, its other tokens too. These are the claims by which it marks them.
+    # An issuer also vouches for its refresh, ID and logout tokens. These claims tell them apart.
     if any(_OTHER_KIND.fullmatch(str(claims.get(key))) for key in ("token_type", "token_use", "typ")):
         raise InvalidToken("The token is not an access token")
     expires_at, not_before = claims.get("exp"), claims.get("nbf", 0)
@@ -49,7 +50,11 @@ def _strings(claim: Any) -> list[str]:
 
 
 def _canonical(audience: str) -> str | None:
-    """The specification asks us to accept a scheme and a host in upper case. Clients add slashes, too."""
+    """The audience in the form in which we compare it, or None if it is no plain URL.
+
+    An upper-case scheme and host should be accepted (2026-07-28, basic/authorization). Clients also add a
+    final slash.
+    """
     try:
         url = Url.parse(audience)
     except Misuse:

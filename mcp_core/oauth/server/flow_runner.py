@@ -27,6 +27,8 @@ Flow: TypeAlias = Generator["HttpRequest | Verify | Shared[Any]", Any, _T]
 
 
 class FlowRunner:
+    """Performs what token checks yield: HTTP requests to issuers, and calls of the application's verifier."""
+
     def __init__(self, hub: Hub, proxies: Mapping[str, str]) -> None:
         self.agenda = hub.agenda
         self.limits = attrs.evolve(hub.limits, message_bytes=DOCUMENT_BYTES)
@@ -58,28 +60,28 @@ class FlowRunner:
 
 
 class _Wait:
-    """For one answer from outside."""
+    """One flow's wait for an HTTP response or a verifier's answer, within the limit `verify_timeout`."""
 
     def __init__(
-        self, errands: FlowRunner, effect: HttpRequest | Verify, resume: Callable[[Any], None]
+        self, runner: FlowRunner, effect: HttpRequest | Verify, resume: Callable[[Any], None]
     ) -> None:
-        self._errands, self._resume = errands, resume
+        self._runner, self._resume = runner, resume
         self._whom = "the verifier" if isinstance(effect, Verify) else str(effect.url)
         self._transfer: Transfer | None = None
-        limit = errands.limits.verify_timeout
+        limit = runner.limits.verify_timeout
         late = Unavailable(f"{self._whom} did not answer within the limit verify_timeout, {limit:g} s")
-        self._timer = Timer(errands.agenda, functools.partial(self.end, late))
+        self._timer = Timer(runner.agenda, functools.partial(self.end, late))
         self._timer.start(limit)
-        errands.waits[self] = None
+        runner.waits[self] = None
         if isinstance(effect, Verify):
             effect.answer = self._answer
-            errands.agenda.emit(effect)
+            runner.agenda.emit(effect)
         else:
-            self._transfer = Transfer(errands.pool, errands.limits, effect, self.end)
+            self._transfer = Transfer(runner.pool, runner.limits, effect, self.end)
 
     def end(self, outcome: Any) -> None:
-        if self in self._errands.waits:
-            del self._errands.waits[self]
+        if self in self._runner.waits:
+            del self._runner.waits[self]
             self._timer.stop()
             if self._transfer is not None:
                 self._transfer.cancel()
@@ -87,14 +89,14 @@ class _Wait:
             self._resume(Unavailable(f"the request to {self._whom} failed: {outcome}") if failed else outcome)
 
     def _answer(self, outcome: Any, *, now: float) -> None:
-        self._errands.agenda.now = now
+        self._runner.agenda.now = now
         if isinstance(outcome, BaseException) and not isinstance(outcome, InvalidToken):
             outcome = Unavailable(f"the verifier raised {_origin(outcome)}")
         self.end(outcome)
 
 
 def _origin(error: BaseException) -> str:
-    """The kind and the place. A message that is not ours may hold the token in any spelling."""
+    """An error's type and where it was raised. Its message is left out, since it may contain the token."""
     if isinstance(error, Misuse):
         return f"Misuse: {error}"
     place, trace = "", error.__traceback__
@@ -104,21 +106,23 @@ def _origin(error: BaseException) -> str:
 
 
 class Shared(Generic[_T]):
-    """Something of an issuer's that all checks use. It is fetched by one flow at a time."""
+    """A cached value that all checks need, such as an issuer's keys. Only one flow at a time fetches it."""
 
-    def __init__(self, errands: FlowRunner, fetch: Callable[[], Flow[_T]]) -> None:
-        self._errands, self._fetch = errands, fetch
+    def __init__(self, runner: FlowRunner, fetch: Callable[[], Flow[_T]]) -> None:
+        self._runner, self._fetch = runner, fetch
         self._value: _T | None = None
         self._failure = ""
         self._fetched_at = self._failed_at = -math.inf
         self._waiting: list[Callable[[Any], None]] = []
 
     def get(self, age: float) -> Flow[_T]:
-        """A value that is no older than `age`. A failure stands for the limit `key_interval`."""
-        now = self._errands.agenda.now
+        """The value, fetched again if it is older than `age`. A failure is cached for the limit
+        `key_interval`.
+        """
+        now = self._runner.agenda.now
         if self._value is not None and now < self._fetched_at + age:
             return self._value
-        if now < self._failed_at + self._errands.limits.key_interval:
+        if now < self._failed_at + self._runner.limits.key_interval:
             raise Unavailable(self._failure)
         value: _T = yield self
         return value
@@ -126,13 +130,13 @@ class Shared(Generic[_T]):
     def wait(self, resume: Callable[[Any], None]) -> None:
         self._waiting.append(resume)
         if len(self._waiting) == 1:
-            self._errands.run(self._fetch(), self._fetched)
+            self._runner.run(self._fetch(), self._fetched)
 
     def _fetched(self, outcome: _T | Unavailable) -> None:
         if isinstance(outcome, Unavailable):
-            self._failure, self._failed_at = str(outcome), self._errands.agenda.now
+            self._failure, self._failed_at = str(outcome), self._runner.agenda.now
         else:
-            self._value, self._fetched_at = outcome, self._errands.agenda.now
+            self._value, self._fetched_at = outcome, self._runner.agenda.now
         waiting, self._waiting = self._waiting, []
         for resume in waiting:
             resume(outcome)

@@ -44,15 +44,15 @@ class Introspection(Verifier):
             "content-type": "application/x-www-form-urlencoded",
         }
 
-    def start(self, errands: FlowRunner) -> Check:
-        discovered = Shared(errands, lambda: find_endpoint(self.issuer, "introspection_endpoint"))
+    def start(self, runner: FlowRunner) -> Check:
+        discovered = Shared(runner, lambda: find_endpoint(self.issuer, "introspection_endpoint"))
 
         def check(token: str, addresses: frozenset[str]) -> Flow[Principal]:
-            endpoint = self._endpoint or (yield from discovered.get(errands.limits.key_age))
+            endpoint = self._endpoint or (yield from discovered.get(runner.limits.key_age))
             form = urlencode({"token": token, "token_type_hint": "access_token"})
             claims = yield from ask(endpoint, self._headers, form.encode())
             if claims.get("active") is not True:
                 raise UnknownToken("The token is unknown, revoked or expired")
-            return principal_from(claims, self.issuer, self._audiences or addresses, errands.wall_clock())
+            return principal_from(claims, self.issuer, self._audiences or addresses, runner.wall_clock())
 
         return check

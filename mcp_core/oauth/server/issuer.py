@@ -1,4 +1,4 @@
-"""A protected server's questions to an authorization server."""
+"""The requests that a protected server makes to an authorization server."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def find_endpoint(issuer: str, name: str) -> Flow[Url]:
-    """A URL in the issuer's metadata."""
+    """Fetch the issuer's metadata (RFC 8414), and return the URL that it has under `name`."""
     home, problem = Url.parse(issuer), f"{issuer} publishes no metadata"
     for place in metadata_urls(home):
         response = yield _request(Url.parse(place))

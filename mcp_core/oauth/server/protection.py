@@ -61,7 +61,9 @@ class Protection:
         return BearerAuth(server, self)
 
     def widen(self, principal: Principal) -> Principal:
-        """With every scope that its own imply, however indirectly."""
+        """The principal with every scope that its own imply, however indirectly (2026-07-28,
+        basic/authorization).
+        """
         held = principal.scopes
         while more := {narrow for broad in held for narrow in self._implies.get(broad, ())} - held:
             held |= more

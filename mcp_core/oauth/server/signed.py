@@ -1,4 +1,4 @@
-"""Access tokens that are JWTs. PyJWT checks signatures; the claims are ours, since it would read a clock."""
+"""Access tokens that are JWTs. PyJWT checks signatures. We check the claims, since it would read a clock."""
 
 from __future__ import annotations
 
@@ -65,8 +65,8 @@ class JwtVerifier(Verifier):
         except ImportError:
             raise Misuse(needs_extra("checking JWTs", "auth")) from None
 
-    def start(self, errands: FlowRunner) -> Check:
-        published, limits = Shared(errands, self._fetch_keys), errands.limits
+    def start(self, runner: FlowRunner) -> Check:
+        published, limits = Shared(runner, self._fetch_keys), runner.limits
 
         def check(token: str, addresses: frozenset[str]) -> Flow[Principal]:
             header, claims = _read(token)
@@ -74,7 +74,8 @@ class JwtVerifier(Verifier):
                 raise UnknownToken("The token comes from another issuer")
             if header.get("alg") not in self._algorithms:
                 raise InvalidToken("The token is not signed with an algorithm that this server accepts")
-            # Where no key fits, the issuer may have a new one. Anybody can cause that, hence the interval.
+            # If no key fits, the issuer may have a new one, so the keys are fetched again. Anybody can cause
+            # that with a forged token, so it happens at most once in `key_interval`.
             for age in (limits.key_age, limits.key_interval):
                 keys = [key for key in (yield from published.get(age)) if _is_named(key, header)]
                 if any(_has_signed(key, token) for key in keys):
@@ -88,7 +89,7 @@ class JwtVerifier(Verifier):
                 raise InvalidToken("The token is not an access token")
             if claims.get("exp") is None:
                 raise InvalidToken("The token has no expiry")
-            return principal_from(claims, self.issuer, self._audiences or addresses, errands.wall_clock())
+            return principal_from(claims, self.issuer, self._audiences or addresses, runner.wall_clock())
 
         return check
 

@@ -32,7 +32,7 @@ class StaticTokens(Verifier):
                 raise Misuse(f"the owner of token {number} must be a name or a Principal")
             self._owners.append((digest(token), Principal(owner) if isinstance(owner, str) else owner))
 
-    def start(self, errands: FlowRunner) -> Check:
+    def start(self, runner: FlowRunner) -> Check:
         return self._check
 
     def _check(self, token: str, addresses: frozenset[str]) -> Flow[Principal]:

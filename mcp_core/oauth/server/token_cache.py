@@ -1,4 +1,4 @@
-"""Has each token judged once for all the requests that carry it, and remembers the good ones a while."""
+"""Checks each token once for all the requests that carry it, and caches the accepted ones."""
 
 from __future__ import annotations
 
@@ -18,24 +18,26 @@ if TYPE_CHECKING:
     from ...server.hub import Hub
     from .protection import Protection
 
-Verdict: TypeAlias = Principal | InvalidToken | str
-"""A string tells the client why there is none."""
+CheckResult: TypeAlias = Principal | InvalidToken | str
+"""A string means that the token could not be checked, and tells the client why."""
 _Key: TypeAlias = tuple[bytes, frozenset[str]]
 
 
 class TokenCache:
+    """Asks the verifiers in order. Accepted tokens are kept by their hash, for `cache_ttl` seconds."""
+
     def __init__(self, hub: Hub, protection: Protection) -> None:
         self._hub = hub
         self._protection = protection
-        self._errands = FlowRunner(hub, protection.proxies)
-        self._checks = [verifier.start(self._errands) for verifier in protection.verifiers]
+        self._runner = FlowRunner(hub, protection.proxies)
+        self._checks = [verifier.start(self._runner) for verifier in protection.verifiers]
         self._accepted: OrderedDict[_Key, tuple[Principal, float]] = OrderedDict()
-        self._waiting: dict[_Key, list[Callable[[Verdict], None]]] = {}
+        self._waiting: dict[_Key, list[Callable[[CheckResult], None]]] = {}
         self._waiters = 0
-        self._complained_at = -math.inf
+        self._reported_at = -math.inf
         hub.on_close.append(self._close)
 
-    def ask(self, token: str, addresses: frozenset[str], then: Callable[[Verdict], None]) -> None:
+    def ask(self, token: str, addresses: frozenset[str], then: Callable[[CheckResult], None]) -> None:
         key, limit = (digest(token), addresses), self._hub.limits.verifications
         principal, until = self._accepted.get(key, (None, 0.0))
         if principal is not None and self._hub.agenda.now < until and not self._has_expired(principal):
@@ -46,9 +48,9 @@ class TokenCache:
             self._waiters += 1
             self._waiting.setdefault(key, []).append(then)
             if len(self._waiting[key]) == 1:
-                self._errands.run(self._judge(token, addresses), functools.partial(self._announce, key))
+                self._runner.run(self._check(token, addresses), functools.partial(self._checked, key))
 
-    def _judge(self, token: str, addresses: frozenset[str]) -> Flow[Principal]:
+    def _check(self, token: str, addresses: frozenset[str]) -> Flow[Principal]:
         # One verifier that is down does not lock out those whom another knows.
         unknown: UnknownToken = UnknownToken()
         outage: Unavailable | None = None
@@ -59,14 +61,14 @@ class TokenCache:
                 unknown = error
             except Unavailable as error:
                 outage = error
-                self._complain(str(error))
+                self._report_outage(str(error))
             else:
                 if self._has_expired(principal):
                     raise InvalidToken("The token has expired")
                 return self._protection.widen(principal)
         raise outage or unknown
 
-    def _announce(self, key: _Key, outcome: Principal | InvalidToken | Unavailable) -> None:
+    def _checked(self, key: _Key, outcome: Principal | InvalidToken | Unavailable) -> None:
         self._accepted.pop(key, None)
         if isinstance(outcome, Principal) and self._protection.cache_ttl:
             self._accepted[key] = outcome, self._hub.agenda.now + self._protection.cache_ttl
@@ -80,12 +82,12 @@ class TokenCache:
     def _has_expired(self, principal: Principal) -> bool:
         return principal.expires_at is not None and not self._hub.wall_clock() < principal.expires_at
 
-    def _complain(self, reason: str) -> None:
+    def _report_outage(self, reason: str) -> None:
         now = self._hub.agenda.now
-        if now >= self._complained_at + self._hub.limits.key_interval:
-            self._complained_at = now
+        if now >= self._reported_at + self._hub.limits.key_interval:
+            self._reported_at = now
             self._hub.agenda.emit(Violation("verifier-down", f"tokens cannot be checked: {reason}"))
 
     def _close(self) -> None:
-        self._errands.close()
+        self._runner.close()
         self._accepted.clear()

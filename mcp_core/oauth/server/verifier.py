@@ -32,15 +32,15 @@ class Unavailable(McpError):
 
 
 class Verifier:
-    """Settings that never change, so that many running servers can share them."""
+    """A way to check tokens. It has only settings that never change, so many running servers can share it."""
 
     issuer: str | None = None
     """The authorization server to send clients to."""
     needs_address = False
     """It compares a token's audience with the server's address."""
 
-    def start(self, errands: FlowRunner) -> Check:
-        """The check of one running server, with whatever that keeps between tokens."""
+    def start(self, runner: FlowRunner) -> Check:
+        """Make the check for one running server. Any cache, as of the issuer's keys, lives in it."""
         raise NotImplementedError
 
 
@@ -50,7 +50,7 @@ class OwnVerifier(Verifier):
     def __init__(self, function: Callable[[str], Any]) -> None:
         self._function = function
 
-    def start(self, errands: FlowRunner) -> Check:
+    def start(self, runner: FlowRunner) -> Check:
         return self._check
 
     def _check(self, token: str, addresses: frozenset[str]) -> Flow[Principal]:

@@ -287,8 +287,8 @@ def test_a_call_that_was_let_in_outlives_its_token():
 # While a token is being checked.
 
 
-def waiting(verdict):
-    site = Guarded(Protection(lambda token: verdict))
+def waiting(principal):
+    site = Guarded(Protection(lambda token: principal))
     site.issuer_state = "silent"
     return site
 
@@ -298,9 +298,9 @@ def decide(site):
     site.settle()
 
 
-@pytest.mark.parametrize(("verdict", "statuses"), [(ALICE, [100, 200]), (None, [401])])
-def test_a_body_is_neither_invited_nor_read_before_the_verdict(verdict, statuses):
-    site = waiting(verdict)
+@pytest.mark.parametrize(("principal", "statuses"), [(ALICE, [100, 200]), (None, [401])])
+def test_a_body_is_neither_invited_nor_read_before_the_token_is_checked(principal, statuses):
+    site = waiting(principal)
     head, blank, body = raw(hello(), expect="100-continue", **bearer("x")).partition(b"\r\n\r\n")
     socket = site.connect(head + blank + body[:10])
     assert (socket.channel.wants_data, socket.pull(), site.http.uploading) == (False, b"", 0)
@@ -327,16 +327,16 @@ def test_each_request_on_a_connection_is_judged_by_its_own_token():
     assert socket.statuses() == [200, 401, 401, 200]
 
 
-@pytest.mark.parametrize(("verdict", "status"), [(ALICE, b"101"), (None, b"401")])
-def test_a_websocket_is_not_accepted_before_the_verdict(verdict, status):
-    site = waiting(verdict)
+@pytest.mark.parametrize(("principal", "status"), [(ALICE, b"101"), (None, b"401")])
+def test_a_websocket_is_not_accepted_before_the_token_is_checked(principal, status):
+    site = waiting(principal)
     socket = site.connect(raw(**HANDSHAKE, **bearer("x")))
     assert socket.pull() == b""
     decide(site)
     assert socket.pull().split()[1] == status
 
 
-def test_nothing_runs_for_a_client_that_left_before_the_verdict():
+def test_nothing_runs_for_a_client_that_left_before_the_token_is_checked():
     site = waiting(ALICE)
     site.modern("tools/call", bearer("x"), name="t").leave()
     decide(site)
@@ -344,7 +344,7 @@ def test_nothing_runs_for_a_client_that_left_before_the_verdict():
     site.assert_empty()
 
 
-def test_a_body_that_came_with_its_head_waits_for_the_verdict_on_its_token():
+def test_a_body_that_came_with_its_head_waits_for_the_principal_on_its_token():
     site = Guarded()
     site.issuer_state = "silent"
     message, headers = stateless("tools/call", name="t")
