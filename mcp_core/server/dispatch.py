@@ -110,7 +110,7 @@ def _initialize(call: ServerCall) -> None:
 
 
 def _ping(call: ServerCall) -> None:
-    call.reply({})
+    call.session.inbound.reply(call, {})  # Pings are frequent, and this spares them a function call.
 
 
 def _set_level(call: ServerCall) -> None:

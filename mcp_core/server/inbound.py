@@ -31,11 +31,23 @@ class Inbound:
     the server runs short.
     """
 
-    __slots__ = ("_by_id", "_bytes", "_hub", "_session", "_share_bytes", "_share_calls", "count")
+    __slots__ = (
+        "_announcer",
+        "_by_id",
+        "_bytes",
+        "_hub",
+        "_limits",
+        "_session",
+        "_share_bytes",
+        "_share_calls",
+        "count",
+    )
 
     def __init__(self, session: ServerSession) -> None:
         self._session = session
-        self._hub = session.hub
+        self._hub = hub = session.hub
+        self._limits = hub.limits
+        self._announcer = hub.announcer
         self._by_id: dict[Id | None, dict[ServerCall, None]] = {}
         self.count = 0
         self._bytes = 0
@@ -51,7 +63,7 @@ class Inbound:
         if self.count >= self._share_calls or self._bytes + call.size > self._share_bytes:
             self._make_room(self.count + 1, self._bytes + call.size)
         call.pending = True
-        call.changes_seen = self._hub.announcer.version
+        call.changes_seen = self._announcer.version
         self.count += 1
         self._bytes += call.size
         if call.id in self._by_id:
@@ -77,7 +89,7 @@ class Inbound:
     def reply(self, call: ServerCall, outcome: Object | ProtocolError) -> None:
         """End the call with its response. If that cannot be sent, raise `Misuse` and change nothing."""
         message = self._response(call, outcome)
-        data = encode_within(message, self._hub.limits)
+        data = encode_within(message, self._limits)
         call.finish(outcome)
         self._deliver(call, message, data)
 
@@ -127,7 +139,7 @@ class Inbound:
             self._send_short(call, error)
 
     def _make_room(self, calls: int, size: int) -> None:
-        limits = self._hub.limits
+        limits = self._limits
         if calls > limits.running_calls + limits.waiting_calls:
             raise overloaded("waiting_calls", limits.waiting_calls)
         # A shared session serves many connections, so the limit for one does not apply to it.
@@ -158,7 +170,7 @@ class Inbound:
         if call.peer.revision.stateless:
             # A result of this era names the server and has a `resultType` (2026-07-28, basic).
             meta: Object = {SERVER_INFO: self._hub.info}
-            announcer = self._hub.announcer
+            announcer = self._announcer
             changed = call.pending and call.changes_seen != announcer.version and call.entry is not None
             if changed and self._session.shared and (topics := announcer.changed_since(call.changes_seen)):
                 meta[LISTS_CHANGED] = topics
@@ -171,7 +183,7 @@ class Inbound:
         return {"jsonrpc": "2.0", "id": call.id, "result": outcome}
 
     def _deliver(self, call: ServerCall, message: Object, data: bytes) -> None:
-        if call.pending and call.changes_seen != self._hub.announcer.version:
+        if call.pending and call.changes_seen != self._announcer.version:
             self._session.announce_now(call.route)
         call.link.respond(message, data, call.route)
         if call.pending:

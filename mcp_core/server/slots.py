@@ -15,10 +15,11 @@ _AT_ONCE = 32
 class RunSlots:
     """A fixed number of slots and the queue for them. No call starts while the link's peer is not reading."""
 
-    __slots__ = ("_link", "_postponed", "_queue", "_slots", "_timer", "running")
+    __slots__ = ("_agenda", "_link", "_postponed", "_queue", "_slots", "_timer", "running")
 
     def __init__(self, link: Link, slots: int) -> None:
         self._link = link
+        self._agenda = link.agenda
         self._slots = slots
         self.running = 0
         self._queue: OrderedDict[ServerCall, None] = OrderedDict()
@@ -71,15 +72,15 @@ class RunSlots:
             self._timer.stop()
 
     def _invoke_again(self) -> None:
-        self._timer = self._timer or Timer(self._link.agenda, self.resume)
+        self._timer = self._timer or Timer(self._agenda, self.resume)
         if not self._timer.running and not self._link.congested:
             for call in list(itertools.islice(self._postponed, _AT_ONCE)):
                 del self._postponed[call]
-                self._link.agenda.emit(Invoke(call))
+                self._agenda.emit(Invoke(call))
             if self._postponed:
                 self._timer.start(0)
 
     def _start(self, call: ServerCall) -> None:
         call.phase = RUNNING
         self.running += 1
-        self._link.agenda.emit(Invoke(call))
+        self._agenda.emit(Invoke(call))
