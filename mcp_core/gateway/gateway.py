@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING, cast
 
 from ..actions import Abort, Action, Completed, Failed, Invoke, Notified, Relayed
 from ..errors import INTERNAL_ERROR, INVALID_PARAMS, Misuse, ProtocolError
@@ -28,6 +29,9 @@ from .published_list import Route
 from .relay import Relay, RelayContext, conclude
 from .spec import BackendSpec
 from .subscriptions import SharedSubscriptions
+
+if TYPE_CHECKING:
+    from ..replicas.cluster import Cluster
 
 _SHORTEST_NAME_LIMIT = 24
 
@@ -69,10 +73,11 @@ class Gateway(Machine):
         self._closed = False
         self._unlimited_slots = RunSlots(Link(hub.agenda), 1 << 62)
         self._handover: Handover | None = None
-        if hub.cluster is not None:
-            self._handover = Handover(hub.cluster)
-            hub.cluster.filling = True
-            hub.cluster.on_subscriptions.append(self.subscriptions.follow)
+        if (cluster := cast("Cluster | None", hub.cluster)) is not None:
+            self._handover = Handover(cluster)
+            cluster.shares_list_changes = False  # Each replica hears of them from the backends itself.
+            cluster.filling = True
+            cluster.on_subscriptions.append(self.subscriptions.follow)
         hub.gate = self.admission = Admission(
             hub, self.backends, catalog, self.subscriptions, self._client_left, single=single, facade=facade
         )

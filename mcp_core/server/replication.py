@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 class Replication(Protocol):
     """The hub's view of its fellow replicas. `Cluster`, in replicas/cluster.py, implements it."""
 
+    id: str
+    """This replica's name among the others."""
+
+    def filled(self) -> None:
+        """The hub's lists are complete, and may now be compared with what clients saw on other replicas."""
+
     def list_changed(self, topic: str) -> None:
         """A list has changed here, and the clients of other replicas may need a notice."""
 
