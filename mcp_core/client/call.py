@@ -1,4 +1,4 @@
-"""A call that a client makes."""
+"""A call that a client makes, and the states that it goes through."""
 
 from __future__ import annotations
 
@@ -16,6 +16,33 @@ if TYPE_CHECKING:
     from .questions import Question
     from .tasks import TaskPoller
 
+# Plain strings, since every call moves twice and an enum is slow to hash.
+WAITING = "waiting"
+"""Nothing has run on the server. The call waits for a connection, a list or a subscription."""
+SENT = "sent"
+"""Its `request` is on the wire."""
+BETWEEN_ROUNDS = "between rounds"
+"""The server has asked for input, and the request that carries the answers is yet to be sent."""
+POLLING = "polling"
+"""The server runs it as a task, which its `poller` follows."""
+ENDED = "ended"
+"""It has its `outcome`."""
+
+STATES: dict[str, dict[str, str]] = {
+    WAITING: {"send": SENT, "resume a task": POLLING, "end": ENDED},
+    SENT: {
+        "refused": WAITING,
+        "refused in a later round": BETWEEN_ROUNDS,
+        "input required": BETWEEN_ROUNDS,
+        "task created": POLLING,
+        "end": ENDED,
+    },
+    BETWEEN_ROUNDS: {"send": SENT, "end": ENDED},
+    POLLING: {"end": ENDED},
+    ENDED: {},
+}
+"""For each state, the events that can happen in it and the state that each leads to."""
+
 
 class Call:
     """A client's call, the same through rounds, retries and polls. Drivers read it and set only `tag`."""
@@ -27,34 +54,38 @@ class Call:
     progress: Progressed | None = None
     """The latest report."""
     reached = float("-inf")
-    """How far the current round has come. A handler that runs again counts again from the start."""
+    """The highest progress in the current round. A handler that runs again counts again from the start."""
     task_id: str | None = None
     tag: Any = None
-    request: Request | None = None
+    request: Request[Call] | None = None
     wire_id: int | None = None
     """The id of its latest request, not counting polls."""
-    follower: TaskPoller | None = None
+    poller: TaskPoller | None = None
     timer: Timer | None = None
     questions: tuple[Question, ...] = ()
     round_params: Object | None = None
+    """The `inputResponses` and `requestState` that the next request adds to `params`."""
     rounds = 0
-    retried = False
+    retries = 0
+    """How often it was sent again after a refusal. One retry is allowed."""
     proxied: Object | None = None
     """For a call made on behalf of another client: its `_meta` in the stateless era, in place of the
     session's. The questions of an input round are then that client's, and are the call's result."""
     listed: Object | None = None
     """The tool as the server lists it."""
     output: Schema | None = None
-    unpark: Callable[[], None] | None = None
-    """Lets go of whatever the call is waiting for."""
+    """The schema that its result is checked against."""
+    on_end: Callable[[], None] | None = None
+    """Called when the call ends, to clean up whatever it was waiting for."""
     fallback: Callable[[], Object | None] | None = None
-    """A result that is better than a failure, such as a stale list."""
+    """Gives a result to use in place of a failure, such as a stale list."""
 
     def __init__(
         self, id: int, method: str, params: Object, timeout: float, now: float, ends_at: float
     ) -> None:
         self.id = id
         """Unique in its session. It is the call's progress token, and not a wire id."""
+        self.state = WAITING
         self.method = method
         self.params = params
         self.timeout = timeout
@@ -69,6 +100,15 @@ class Call:
         if isinstance(self.outcome, CallError):
             return "cancelled" if isinstance(self.outcome, CallCancelled) else "failed"
         return "completed"
+
+    def move(self, event: str) -> None:
+        self.state = STATES[self.state][event]
+
+    def mark_refused(self) -> None:
+        """The server refused the request without running it. This uses up the call's one retry."""
+        self.request = None
+        self.retries += 1
+        self.move("refused in a later round" if self.rounds else "refused")
 
     def __repr__(self) -> str:
         return f"<Call {self.id} {self.tool or self.method!r} {self.status}>"

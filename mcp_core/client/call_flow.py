@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 from ..actions import Violation
 from ..errors import (
@@ -18,38 +19,61 @@ from ..errors import (
     RemoteError,
     Unsupported,
 )
+from ..limits import Limits
 from ..machine.agenda import Timer
-from ..machine.requests import Outcome
+from ..machine.requests import Outcome, Requests
 from ..protocol.inputs import ELICIT, METHODS_WITH_ROUNDS
 from ..protocol.lists import TOOLS
 from ..protocol.meta import LISTS_CHANGED
 from ..protocol.tasks import read_created
 from ..text import excerpt
 from ..wire.codec import Object, member
-from .call import Call
-from .questions import Answer, unanswerable
-from .tasks import TaskPoller, cancel_task
-
-if TYPE_CHECKING:
-    from .session import ClientSession
+from .call import ENDED, STATES, Call
+from .capabilities import Negotiated
+from .catalog import Catalog
+from .outbound import Outbound
+from .questions import Answer, Questions, unanswerable
+from .tasks import Tasks
 
 _RESULT_LISTS = {"tools/call": "content", "prompts/get": "messages", "resources/read": "contents"}
 
 
 class CallFlow:
-    def __init__(self, session: ClientSession, *, tasks: bool, check_output: bool) -> None:
-        self._session = session
-        self._outbound = session.outbound
-        self._tools = session.catalog.lists[TOOLS]
+    """Sends a call's requests, and decides from each response what the call does next."""
+
+    def __init__(
+        self,
+        requests: Requests[Call],
+        outbound: Outbound,
+        questions: Questions,
+        catalog: Catalog,
+        tasks: Tasks,
+        server: Negotiated,
+        limits: Limits,
+        *,
+        renegotiate: Callable[[str], None],
+        takes_tasks: bool,
+        check_output: bool,
+    ) -> None:
+        self._agenda = requests.link.agenda
+        self._requests = requests
+        self._outbound = outbound
+        self._questions = questions
+        self._catalog = catalog
+        self._tools = catalog.lists[TOOLS]
         self._tasks = tasks
+        self._server = server
+        self._limits = limits
+        self._renegotiate = renegotiate
+        self._takes_tasks = takes_tasks
         self._check_output = check_output
         self._told_untyped = False
 
     def look_up(self, call: Call, again: bool = False) -> None:
-        """A tool's listing decides its headers, its checks and whether it is a task.
+        """Find the tool in the list, and then send the call. With `again`, fetch the list first.
 
-        The server has the last word on what exists, so a miss, or a list that does not come, only delays
-        the call.
+        The listing decides the call's headers, its checks and whether it is a task. Only the server knows
+        which tools exist, so the call is still sent if the tool is missing or the list does not come.
         """
         name, tools = call.tool or "", self._tools
         if not again and (tools.knows(name) or tools.stuck):
@@ -57,18 +81,18 @@ class CallFlow:
             return
 
         def go_on(error: CallError | None = None) -> None:
-            let_go()
-            # The listing of a server that has gone says nothing of the next one.
+            stop_waiting()
+            # If the connection was lost meanwhile, look the tool up again on the next one.
             self._outbound.proceed(call, self._send_tool if self._outbound.ready else self.look_up)
 
-        def let_go() -> None:
-            call.unpark = None
-            patience.stop()
+        def stop_waiting() -> None:
+            call.on_end = None
+            timer.stop()
             tools.forget(call)
 
-        patience = Timer(self._session.agenda, go_on)
-        patience.start(min(self._session.limits.lookup_timeout, call.timeout / 2))
-        call.unpark = let_go
+        timer = Timer(self._agenda, go_on)
+        timer.start(min(self._limits.lookup_timeout, call.timeout / 2))
+        call.on_end = stop_waiting
         if again:
             tools.read(call, go_on, refresh=True)
         else:
@@ -77,61 +101,54 @@ class CallFlow:
     def send(self, call: Call) -> None:
         params = call.params if call.round_params is None else {**call.params, **call.round_params}
         on_end = functools.partial(self._answered, call)
-        call.request = self._session.requests.send(call.method, params, on_end, call=call)
+        meta = self._requests.meta
+        meta = {**(call.proxied if meta and call.proxied else meta), "progressToken": call.id}
+        call.state = STATES[call.state]["send"]  # `move`, inlined because every call passes here.
+        call.request = self._requests.send(call.method, params, on_end, call=call, meta=meta)
         call.wire_id = call.request.id
 
     def ping(self, call: Call) -> None:
-        call.method = "server/discover" if self._session.revision.stateless else "ping"
+        """The stateless era has no `ping` (SEP-2575), so `server/discover` takes its place."""
+        call.method = "server/discover" if self._server.revision.stateless else "ping"
         self.send(call)
 
     def retry(self, call: Call) -> None:
-        """Send again a refused call that has not been `retried`. Nothing ran, so this is safe."""
-        call.retried, call.request = True, None
+        """Send a call again after its `mark_refused`. Nothing ran, so this is safe."""
         # The next server may be of the other era.
         step = self.ping if call.method in ("ping", "server/discover") else self.send
         self._outbound.proceed(call, step if call.tool is None else self.look_up)
 
     def follow(self, call: Call, task_id: str) -> None:
-        if self._session.revision.tasks == "none":
-            self._outbound.end(call, Unsupported(f"revision {self._session.revision.name} has no tasks"))
+        if self._server.revision.tasks == "none":
+            self._outbound.end(call, Unsupported(f"revision {self._server.revision.name} has no tasks"))
         else:
-            TaskPoller(self._session, call, task_id).poll()
+            call.move("resume a task")
+            self._tasks.follow(call, task_id, self.conclude).poll()
 
     def conclude(self, call: Call, result: Object) -> None:
+        """End the call with its result, checked against any `outputSchema` (2026-07-28, server/tools)."""
         if problem := _result_problem(call, result):
-            self._session.agenda.emit(Violation("malformed-result", problem, excerpt(result)))
+            self._agenda.emit(Violation("malformed-result", problem, excerpt(result)))
             self._outbound.end(call, BadResponse(problem))
             if call.output is not None:
                 self._tools.invalidate()  # The schema that we hold may be an old one.
         else:
             self._outbound.end(call, result)
 
-    def take_late(self, outcome: Outcome) -> None:
-        """A call may be given up just as the server makes a task of it."""
-        session = self._session
-        if isinstance(outcome, dict) and self._outbound.ready:
-            task_id = member(read_created(outcome, session.revision), "taskId")
-            room = len(session.requests) < session.limits.running_calls + session.limits.waiting_calls
-            if type(task_id) is str and task_id not in session.followers and room:
-                cancel_task(session, task_id)
-
-    def note_type(self, result: Object) -> Any:
-        """A result with no `resultType` is complete, though the stateless era wants it said."""
+    def result_type(self, result: Object) -> Any:
+        """A missing `resultType` means complete (2026-07-28, basic/index). It is reported once."""
         kind = result.get("resultType")
-        if kind is None and self._session.requests.meta and not self._told_untyped:
+        if kind is None and self._requests.meta and not self._told_untyped:
             self._told_untyped = True
-            self._session.agenda.emit(
-                Violation("missing-field", "a result has no resultType", excerpt(result))
-            )
+            self._agenda.emit(Violation("missing-field", "a result has no resultType", excerpt(result)))
         return "complete" if kind is None else kind
 
     def _send_tool(self, call: Call) -> None:
         listed = call.listed = self._tools.get(call.tool or "")
-        if call.retried:  # The listing may have changed since the first try.
+        if call.retries:  # The listing may have changed since the first try.
             call.output = None
             call.params.pop("task", None)
-        checked = self._check_output and self._session.revision.structured != "none"
-        if listed is not None and checked and listed.get("outputSchema") is not None:
+        if listed is not None and listed.get("outputSchema") is not None and self._checks_output():
             try:
                 call.output = self._tools.output_schema(listed)
             except Misuse as error:
@@ -142,28 +159,33 @@ class CallFlow:
             call.params = {"task": {}, **call.params}
         self.send(call)
 
+    def _checks_output(self) -> bool:
+        return self._check_output and self._server.revision.structured != "none"
+
     def _runs_as_task(self, listed: Object) -> bool:
+        """Both the server and the tool must allow it (2025-11-25, basic/utilities/tasks)."""
         support = member(listed, "execution", "taskSupport")
-        offered = member(self._session.capabilities, "tasks", "requests", "tools", "call") is not None
-        wanted = self._tasks and support in ("optional", "required")
-        return wanted and offered and self._session.revision.tasks == "core"
+        offered = member(self._server.capabilities, "tasks", "requests", "tools", "call") is not None
+        wanted = self._takes_tasks and support in ("optional", "required")
+        return wanted and offered and self._server.revision.tasks == "core"
 
     def _answered(self, call: Call, outcome: Outcome) -> None:
         call.request = None
-        if call.outcome is not None:
-            self.take_late(outcome)
+        if call.state is ENDED:
+            self._tasks.take_late(outcome)
             return
         if not isinstance(outcome, dict):
             self._refused(call, outcome)
             return
         if type(meta := outcome.get("_meta")) is dict and LISTS_CHANGED in meta:
-            self._session.catalog.expect_notices(meta[LISTS_CHANGED])
-        kind = self.note_type(outcome)
-        invited = (kind == "task" and self._tasks) or "task" in call.params
-        task = read_created(outcome, self._session.revision) if invited else None
+            self._catalog.expect_notices(meta[LISTS_CHANGED])
+        kind = self.result_type(outcome)
+        may_be_task = (kind == "task" and self._takes_tasks) or "task" in call.params
+        task = read_created(outcome, self._server.revision) if may_be_task else None
         if task is not None and call.method == "tools/call":
             if type(member(task, "taskId")) is str:
-                TaskPoller(self._session, call, task["taskId"]).update(task, whole=False)
+                call.move("task created")
+                self._tasks.follow(call, task["taskId"], self.conclude).update(task, whole=False)
             else:
                 self._outbound.end(call, BadResponse("the server made a task with no taskId"))
         elif kind == "complete":
@@ -177,27 +199,34 @@ class CallFlow:
 
     def _refused(self, call: Call, error: CallError) -> None:
         # These codes say that nothing ran, but only in the revisions that define them.
-        session, revision = self._session, self._session.revision
+        revision = self._server.revision
         if isinstance(error, RemoteError):
             links = member(error.data, "elicitations")
             if error.code == URL_ELICITATION_REQUIRED and revision.elicitation_ids and _are_links(links):
                 requests = {str(n): {"method": ELICIT, "params": link} for n, link in enumerate(links)}
                 self._round(call, requests, None, error)
                 return
-            may_retry = revision.stateless and not call.retried
+            may_retry = revision.stateless and not call.retries
             if error.code == HEADER_MISMATCH and call.tool is not None and may_retry:
-                call.retried = True
+                # The tool's headers may have changed (2026-07-28, basic/transports/streamable-http).
+                call.mark_refused()
                 self._outbound.proceed(call, functools.partial(self.look_up, again=True))
                 return
             if error.code == UNSUPPORTED_VERSION and may_retry:
-                session.lifecycle.renew("the server no longer takes this revision")
+                # Agree on another revision, and retry (2026-07-28, basic/versioning).
+                call.mark_refused()
+                self._renegotiate("the server no longer takes this revision")
                 self.retry(call)
                 return
         self._outbound.fail(call, error)
 
     def _round(self, call: Call, requests: Any, state: Any, refusal: RemoteError | None) -> None:
-        """Gather the answers and ask again. With `refusal`, they are links that the user has to open."""
-        limit = self._session.limits.rounds
+        """Get the answers to `requests`, and send the call again with them and `state` (SEP-2322).
+
+        With `refusal`, the requests are URLs that the user has to open first (2025-11-25,
+        client/elicitation), and the call fails with that error if the user declines.
+        """
+        limit = self._limits.rounds
         if type(requests) is not dict or not (requests or type(state) is str):
             self._outbound.end(
                 call, BadResponse("the server asked for input, with no questions and no state")
@@ -206,8 +235,9 @@ class CallFlow:
         if call.rounds >= limit:
             self._outbound.end(call, LimitExceeded(f"the server kept asking: the limit rounds is {limit}"))
             return
+        call.move("input required")
         call.rounds += 1
-        call.active_at, call.reached = self._session.agenda.now, Call.reached
+        call.active_at, call.reached = self._agenda.now, Call.reached
         answers: Object = {}
 
         def answered(key: str, answer: Answer) -> None:
@@ -227,16 +257,14 @@ class CallFlow:
             self._outbound.proceed(call, self.send)
 
         for key, request in requests.items():
-            if call.outcome is None:
+            if call.state is not ENDED:
                 on_answer = functools.partial(answered, key)
-                self._session.questions.pose(
-                    member(request, "method"), member(request, "params"), call, on_answer
-                )
+                self._questions.pose(member(request, "method"), member(request, "params"), call, on_answer)
         if not requests:
-            # State alone means "not yet", so do not come straight back every time.
-            pause = Timer(self._session.agenda, again)
-            pause.start(min(self._session.limits.quiet_period * (2 ** (call.rounds - 1) - 1), 1))
-            call.unpark = pause.stop
+            # State with no questions means that the server is not ready, so wait longer each time.
+            pause = Timer(self._agenda, again)
+            pause.start(min(self._limits.quiet_period * (2 ** (call.rounds - 1) - 1), 1))
+            call.on_end = pause.stop
 
 
 def _are_links(links: Any) -> bool:

@@ -1,4 +1,6 @@
-"""What a client says of itself: once in a handshake, or with every stateless request."""
+"""What a client declares: once in `initialize`, or in every request's `_meta` (SEP-2575)."""
+
+from typing import Protocol
 
 from attrs import define, field
 
@@ -10,8 +12,20 @@ from ..revisions import Revision
 from ..wire.codec import Object
 
 
+class Negotiated(Protocol):
+    """What the client has learnt of the server. Both can change with each connection."""
+
+    @property
+    def revision(self) -> Revision: ...
+
+    @property
+    def capabilities(self) -> Object: ...
+
+
 @define
-class Offer:
+class Declaration:
+    """The client's name, revisions and capabilities, to be written in the form that each revision has."""
+
     info: Object
     revisions: dict[str, Revision]
     features: Object
@@ -24,7 +38,7 @@ class Offer:
         features = {**self.features}
         if "elicitation" in features and revision.elicitation != "modes":
             del features["elicitation"]
-            # There, any declaration means forms.
+            # Before modes existed, declaring elicitation meant forms (2025-11-25, client/elicitation).
             if revision.elicitation == "basic" and supports(
                 Peer(revision, self.features), "elicitation.form"
             ):

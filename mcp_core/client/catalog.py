@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import CallError
@@ -10,6 +11,7 @@ from ..protocol.lists import KINDS, Kind, ancestors
 from ..wire.codec import Object, decode, encode
 from .call import Call
 from .live_list import LiveList
+from .outbound import Step
 from .paging import cache_ttl
 from .refresh_guard import RefreshGuard
 
@@ -18,16 +20,22 @@ if TYPE_CHECKING:
 
 
 class _Cached(NamedTuple):
+    """The encoded result of a `resources/read`."""
+
     data: bytes
     expires_at: float
 
 
 class Catalog:
-    def __init__(self, session: ClientSession) -> None:
-        self._echoes = RefreshGuard(session, self.advance)
-        self.lists = {kind: LiveList(session, kind, self._echoes) for kind in KINDS.values()}
+    """Answers reads of lists and resources from the cache, and drops what a notice makes stale."""
+
+    def __init__(self, session: ClientSession, backoff: Callable[[int], float]) -> None:
+        self._guard = RefreshGuard(session.agenda, session.limits, backoff, self.advance)
+        self.lists = {kind: LiveList(session, kind, self._guard) for kind in KINDS.values()}
         self.watched = False
-        self._session = session
+        self._agenda = session.agenda
+        self._outbound = session.outbound
+        self._limits = session.limits
         self._reads: OrderedDict[str, _Cached] = OrderedDict()
         self._read_bytes = 0
         self._generation = 0
@@ -43,32 +51,34 @@ class Catalog:
             return {kind.name: [live.items[key]] if key in live.items else []}
 
         def fetched(error: CallError | None) -> None:
-            self._session.outbound.end(call, view() or error or {})
+            self._outbound.end(call, view() or error or {})
 
         def start(call: Call) -> None:
-            call.unpark = lambda: live.forget(call)
+            call.on_end = lambda: live.forget(call)
             if key is None:
                 live.read(call, fetched)
             else:
                 live.look_up(key, call, fetched)
 
         call.fallback = view
-        self._session.outbound.begin(call, start)
+        self._outbound.begin(call, start)
 
-    def read_resource(self, call: Call) -> None:
-        uri, now = call.params["uri"], self._session.agenda.now
+    def read_resource(self, call: Call, send: Step) -> None:
+        """End the call from the cache, or else `send` it (2026-07-28, server/utilities/caching)."""
+        uri, now = call.params["uri"], self._agenda.now
         cached = self._reads.get(uri)
         if cached is not None and now < cached.expires_at:
-            self._session.outbound.end(call, decode(cached.data))
+            self._outbound.end(call, decode(cached.data))
             return
         generation = self._generation
 
         def ended() -> None:
+            # A result that took input rounds must not be cached.
             if isinstance(call.outcome, dict) and not call.rounds and generation == self._generation:
                 self._keep(uri, call.outcome)
 
-        call.unpark = ended
-        self._session.call_flow.send(call)
+        call.on_end = ended
+        send(call)
 
     def watch(self, watched: bool) -> None:
         self.watched = watched
@@ -76,7 +86,7 @@ class Catalog:
             live.watch()
 
     def notice(self, topic: str) -> None:
-        self._echoes.notice(refreshing=any(live.refreshing for live in self.lists.values()))
+        self._guard.notice(refreshing=any(live.refreshing for live in self.lists.values()))
         for live in self.lists.values():
             if live.kind.topic == topic:
                 live.notice()
@@ -84,7 +94,7 @@ class Catalog:
             self._drop_reads()
 
     def expect_notices(self, topics: Any) -> None:
-        """A result has said that these changed while its call ran."""
+        """A result has said that these lists changed while its call ran."""
         for live in self.lists.values() if type(topics) is list else ():
             if live.kind.topic in topics:
                 live.expect_notice()
@@ -99,13 +109,13 @@ class Catalog:
             live.advance()
 
     def invalidate(self) -> None:
-        """There was a gap, and nothing cached outlives one."""
+        """Notices may have been missed, so treat everything cached as stale."""
         self._drop_reads()
         for live in self.lists.values():
             live.invalidate()
 
     def drop_private(self) -> None:
-        """What was fetched with one set of credentials is not served to another."""
+        """What was fetched with one set of credentials is not served to another (SEP-2549)."""
         self._drop_reads()
         for live in self.lists.values():
             if live.scope == "private":
@@ -113,7 +123,7 @@ class Catalog:
                 live.invalidate()
 
     def interrupt(self, error: CallError | None) -> None:
-        self._echoes.stop()
+        self._guard.stop()
         self._drop_reads()
         for live in self.lists.values():
             live.interrupt(error)
@@ -125,10 +135,10 @@ class Catalog:
 
     def _keep(self, uri: str, result: Object) -> None:
         self._drop(uri)
-        limit = self._session.limits.cache_bytes
+        limit = self._limits.cache_bytes
         if (ttl := cache_ttl(result)) and len(data := encode(result)) <= limit:
             # The copy frees orjson's oversized buffer.
-            self._reads[uri] = _Cached(bytes(memoryview(data)), self._session.agenda.now + ttl)
+            self._reads[uri] = _Cached(bytes(memoryview(data)), self._agenda.now + ttl)
             self._read_bytes += len(data)
             while self._read_bytes > limit:
                 self._drop(next(iter(self._reads)))

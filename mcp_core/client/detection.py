@@ -1,5 +1,12 @@
-"""The one place where a client finds out which era a server speaks, and agrees on a revision."""
+"""The one place where a client finds out which era a server speaks, and agrees on a revision.
 
+A modern server is stateless, and a legacy one needs the `initialize` handshake (2026-07-28,
+basic/versioning). Any answer to the probe that is not modern, or none in time, means a legacy server
+(2026-07-28, basic/transports/stdio).
+"""
+
+import enum
+import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -22,17 +29,53 @@ from ..protocol.meta import SERVER_INFO
 from ..revisions import Revision, newest
 from ..text import excerpt
 from ..wire.codec import Object, member
-from .capabilities import Offer
+from .call import Call
+from .capabilities import Declaration
 
 MODERN_ERRORS = (HEADER_MISMATCH, MISSING_CAPABILITY, UNSUPPORTED_VERSION)
 
-Manner: TypeAlias = tuple[type[CallError], int | None]
-"""How a request went unserved: the kind of failure, and its code or status."""
+FailureKind: TypeAlias = tuple[type[CallError], int | None]
+"""How a request failed: the type of the error, and its JSON-RPC code or HTTP status."""
 
-SILENCE: Manner = (CallTimeout, None)
+NO_ANSWER: FailureKind = (CallTimeout, None)
 
 
-def manner_of(error: CallError) -> Manner:
+class State(enum.Enum):
+    """Which of the two requests are open, and whether the other can still be tried."""
+
+    NEW = "new"
+    PROBING = "probing"
+    PROBING_AND_INITIALIZING = "probing and initializing"
+    INITIALIZING = "initializing"
+    INITIALIZING_UNPROBED = "initializing unprobed"
+    PROBING_AFTER_REFUSAL = "probing after refusal"
+    ENDED = "ended"
+
+
+_ENDINGS = dict.fromkeys(("agree", "fail", "stop"), State.ENDED)
+
+STATES: dict[State, dict[str, State]] = {
+    State.NEW: {"probe": State.PROBING, "skip the probe": State.INITIALIZING_UNPROBED},
+    State.PROBING: {
+        "probe again": State.PROBING,
+        "legacy server": State.INITIALIZING,
+        "probe timed out": State.PROBING_AND_INITIALIZING,
+        **_ENDINGS,
+    },
+    State.PROBING_AND_INITIALIZING: {
+        "probe answered": State.INITIALIZING,
+        "handshake refused": State.PROBING_AFTER_REFUSAL,
+        **_ENDINGS,
+    },
+    State.INITIALIZING: {**_ENDINGS},
+    State.INITIALIZING_UNPROBED: {"handshake refused": State.PROBING_AFTER_REFUSAL, **_ENDINGS},
+    State.PROBING_AFTER_REFUSAL: {"probe again": State.PROBING_AFTER_REFUSAL, **_ENDINGS},
+    State.ENDED: {},
+}
+"""For each state, the events that can happen in it and the state that each leads to."""
+
+
+def failure_kind(error: CallError) -> FailureKind:
     if isinstance(error, RemoteError):
         return RemoteError, error.code
     return type(error), error.status if isinstance(error, HttpError) else None
@@ -51,155 +94,180 @@ class Detection:
     """Probes with `server/discover`, and falls back on `initialize`. It reports once, to `on_end`."""
 
     def __init__(
-        self, requests: Requests, offer: Offer, limits: Limits, on_end: Callable[[Peer | CallError], None]
+        self,
+        requests: Requests[Call],
+        declaration: Declaration,
+        limits: Limits,
+        on_end: Callable[[Peer | CallError], None],
     ) -> None:
-        self.probed = False
-        self.unknown_method_failure: Manner | None = None
-        """How an old server treated the probe, and so how it treats a method that it does not know."""
+        self.state = State.NEW
+        self.probes = 0
+        """How many probes have been sent."""
+        self.unknown_method_failure: FailureKind | None = None
+        """How the probe failed on a legacy server, and so how any method that it does not know will fail."""
         self._requests = requests
-        self._offer = offer
+        self._link = requests.link
+        self._declaration = declaration
         self._limits = limits
         self._on_end = on_end
-        self._shook = False
-        self._probes = 0
-        self._late: Peer | None = None
-        """What a probe said after we had stopped waiting for it."""
+        self._discovered: Peer | None = None
+        """The server as a probe found it, kept while the handshake is still open."""
         self._refusal: CallError | None = None
         """Why the handshake failed, while a probe may yet succeed."""
-        self._probe: Request | None = None
-        self._handshake: Request | None = None
-        self._patience = Timer(requests.link.agenda, self._lose_patience)
+        self._probe: Request[Call] | None = None
+        self._handshake: Request[Call] | None = None
+        self._probe_timer = Timer(requests.link.agenda, self._probe_timed_out)
         self._deadline = Timer(requests.link.agenda, self._time_out)
 
     def start(self, *, skip_probe: bool) -> None:
         self._deadline.start(self._limits.start_timeout)
-        modern = newest(self._offer.revisions.values(), stateless=True)
-        if modern is None or (skip_probe and self._old()):
-            self._fall_back()
-        else:
-            self._send_probe(modern)
+        modern, legacy = self._modern(), self._legacy()
+        if legacy and (skip_probe or modern is None):
+            self._send_handshake("skip the probe", legacy)
+        elif modern:
+            self._send_probe("probe", modern)
 
     def stop(self) -> None:
-        self._patience.stop()
-        self._deadline.stop()
-        for request in (self._probe, self._handshake):
-            if request is not None:
-                self._requests.cancel(request, "")
+        """Give up, without reporting to `on_end`."""
+        self._finish("stop")
 
-    def take_anonymous(self, error: CallError) -> None:
+    def take_error_without_id(self, error: CallError) -> None:
         """Some servers refuse with an error that has no id. It is taken for the older request."""
         if request := self._probe or self._handshake:
             self._requests.end(request, error)
 
-    def _old(self, among: Any = None) -> Revision | None:
-        offered = self._offer.revisions.values()
-        return newest((known for known in offered if among is None or known.name in among), stateless=False)
+    def _modern(self, among: Any = None) -> Revision | None:
+        return newest(self._ours(among), stateless=True)
 
-    def _send_probe(self, revision: Revision) -> None:
-        self.probed = True
-        self._probes += 1
-        params = {"_meta": self._offer.meta(revision)}
-        self._probe = self._requests.send("server/discover", params, lambda got: self._probed(revision, got))
-        if self._old() and not self._known_modern():
-            self._patience.start(self._limits.probe_timeout)
+    def _legacy(self, among: Any = None) -> Revision | None:
+        return newest(self._ours(among), stateless=False)
 
-    def _lose_patience(self) -> None:
+    def _ours(self, among: Any) -> list[Revision]:
+        revisions = self._declaration.revisions.values()
+        return [revision for revision in revisions if among is None or revision.name in among]
+
+    def _send_probe(self, event: str, revision: Revision) -> None:
+        self._move(event)
+        self.probes += 1
+        params = {"_meta": self._declaration.meta(revision)}
+        on_end = functools.partial(self._probe_ended, revision)
+        self._probe = self._requests.send("server/discover", params, on_end)
+        if self._legacy() and not self._known_modern():
+            self._probe_timer.start(self._limits.probe_timeout)
+
+    def _probe_timed_out(self) -> None:
         """The probe stays open beside the handshake, since the server or the network may only be slow."""
-        link = self._requests.link
-        if (due := link.held_until(self._probe) + self._limits.probe_timeout) > link.agenda.now:
-            self._patience.start_at(due)
+        if (due := self._link.held_until(self._probe) + self._limits.probe_timeout) > self._link.agenda.now:
+            self._probe_timer.start_at(due)
         else:
-            self.unknown_method_failure = SILENCE
-            self._fall_back()
+            self.unknown_method_failure = NO_ANSWER
+            self._fall_back("probe timed out")
 
-    def _probed(self, revision: Revision, outcome: Outcome) -> None:
+    def _probe_ended(self, revision: Revision, outcome: Outcome) -> None:
         self._probe = None
-        self._patience.stop()
+        self._probe_timer.stop()
         versions = outcome.get("supportedVersions") if isinstance(outcome, dict) else _supported(outcome)
         if isinstance(outcome, dict) and type(versions) is list and revision.name in versions:
-            self._late = discovered(outcome, revision)
+            self._discovered = discovered(outcome, revision)
         if type(versions) is list:
             self.unknown_method_failure = None
         else:
             self.unknown_method_failure = (
-                (BadResponse, None) if isinstance(outcome, dict) else manner_of(outcome)
+                (BadResponse, None) if isinstance(outcome, dict) else failure_kind(outcome)
             )
-        if self._handshake is not None:
-            if not isinstance(outcome, dict | RemoteError) and not _from_old_server(outcome):
-                self._end(outcome)  # It was the network that kept silent, and not the server.
-            return
-        if self._late is not None:
-            self._end(self._late)
+        if self.state is State.PROBING_AND_INITIALIZING:
+            if isinstance(outcome, dict | RemoteError) or _from_legacy_server(outcome):
+                self._move("probe answered")
+            else:
+                self._end(outcome)  # The probe was slow because the network was failing.
+        elif self._discovered is not None:
+            self._end(self._discovered)
         elif type(versions) is list:
             self._choose(versions)
-        elif isinstance(outcome, dict) or _from_old_server(outcome):
-            self._fall_back()
+        elif isinstance(outcome, dict) or _from_legacy_server(outcome):
+            self._fall_back("legacy server")
         else:
             self._end(outcome)
 
     def _choose(self, versions: list[Any]) -> None:
-        """The server named its revisions. The handshake is used only if an old one is all that we share."""
-        shared = [known for known in self._offer.revisions.values() if known.name in versions]
-        if (modern := newest(shared, stateless=True)) and self._probes < 2:
-            self._send_probe(modern)
-        elif (old := self._old(versions)) and not self._shook:
-            self._shake_hands(old)
+        """The server named its revisions. Prefer a modern one, but probe no more than twice."""
+        if (modern := self._modern(versions)) and self.probes < 2:
+            self._send_probe("probe again", modern)
+        elif (legacy := self._legacy(versions)) and self.state is State.PROBING:
+            self._send_handshake("legacy server", legacy)
         else:
             self._end(self._no_revision(versions))
 
-    def _fall_back(self) -> None:
-        if (old := self._old()) and not self._shook:
-            self._shake_hands(old)
+    def _fall_back(self, event: str) -> None:
+        if (legacy := self._legacy()) and self.state is State.PROBING:
+            self._send_handshake(event, legacy)
         else:
-            ours = " or ".join(self._offer.revisions)
+            ours = " or ".join(self._declaration.revisions)
             self._end(self._refusal or Unsupported(f"the server does not speak {ours}"))
 
     def _known_modern(self) -> bool:
         return self._refusal is not None and bool(_supported(self._refusal))
 
-    def _shake_hands(self, revision: Revision) -> None:
-        self._shook = True
-        self._handshake = self._requests.send("initialize", self._offer.handshake(revision), self._shaken)
+    def _send_handshake(self, event: str, revision: Revision) -> None:
+        self._move(event)
+        params = self._declaration.handshake(revision)
+        self._handshake = self._requests.send("initialize", params, self._handshake_ended)
 
-    def _shaken(self, outcome: Outcome) -> None:
+    def _handshake_ended(self, outcome: Outcome) -> None:
         self._handshake = None
-        modern = newest(self._offer.revisions.values(), stateless=True)
-        # A handshake binds a pipe to its era, but over HTTP it binds only the requests that name its session.
-        if self._late is not None and (self._requests.link.exchanges or not isinstance(outcome, dict)):
-            self._end(self._late)
+        # A handshake binds a whole pipe to its era, but over HTTP only the requests that name its session
+        # (2026-07-28, basic/versioning). So over HTTP a late answer to the probe can still be used.
+        if self._discovered is not None and (self._link.exchanges or not isinstance(outcome, dict)):
+            self._end(self._discovered)
         elif isinstance(outcome, dict):
             version = outcome.get("protocolVersion")
-            revision = self._old([version])
+            revision = self._legacy([version])
             self._end(
                 _peer(outcome, revision, outcome.get("serverInfo"))
                 if revision
                 else self._no_revision([version])
             )
-        elif self._probe is not None and isinstance(outcome, RemoteError):
-            # It may be a slow server of the new era, whose answer to the probe is still to come.
+        elif self.state is State.PROBING_AND_INITIALIZING and isinstance(outcome, RemoteError):
+            # It may be a slow modern server, whose answer to the probe is still to come.
+            self._move("handshake refused")
             self._refusal = outcome
             if not self._known_modern():
-                self._patience.start(self._limits.probe_timeout)
-        elif modern and not self.probed and (isinstance(outcome, RemoteError) or _from_old_server(outcome)):
+                self._probe_timer.start(self._limits.probe_timeout)
+        elif (
+            self.state is State.INITIALIZING_UNPROBED
+            and (modern := self._modern())
+            and (isinstance(outcome, RemoteError) or _from_legacy_server(outcome))
+        ):
             self._refusal = outcome
-            self._send_probe(modern)  # The remembered era no longer holds.
+            self._send_probe("handshake refused", modern)  # The server may have been upgraded.
         else:
             self._end(outcome)
 
     def _no_revision(self, theirs: list[Any]) -> CallError:
-        ours = ", ".join(self._offer.revisions)
+        ours = ", ".join(self._declaration.revisions)
         return Unsupported(f"no revision in common: the server offers {excerpt(theirs)}, and we offer {ours}")
 
     def _time_out(self) -> None:
-        seconds, link = self._limits.start_timeout, self._requests.link
-        if (due := link.held_until(None) + seconds) > link.agenda.now:
+        seconds = self._limits.start_timeout
+        if (due := self._link.held_until(None) + seconds) > self._link.agenda.now:
             self._deadline.start_at(due)
             return
         self._end(CallTimeout(f"the server did not answer within the limit start_timeout, {seconds:g} s"))
 
     def _end(self, outcome: Peer | CallError) -> None:
-        self.stop()
+        self._finish("fail" if isinstance(outcome, CallError) else "agree")
         self._on_end(outcome)
+
+    def _finish(self, event: str) -> None:
+        self._move(event)
+        self._probe_timer.stop()
+        self._deadline.stop()
+        for request in (self._probe, self._handshake):
+            if request is not None:
+                self._requests.cancel(request, "")
+
+    def _move(self, event: str) -> None:
+        self.state = STATES[self.state][event]
 
 
 def _supported(error: CallError) -> Any:
@@ -208,7 +276,7 @@ def _supported(error: CallError) -> Any:
     return None
 
 
-def _from_old_server(error: CallError) -> bool:
+def _from_legacy_server(error: CallError) -> bool:
     if isinstance(error, RemoteError):
         return error.code not in MODERN_ERRORS
     if isinstance(error, HttpError):  # Success with no answer is how some servers ignore a method.

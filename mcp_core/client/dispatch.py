@@ -17,19 +17,19 @@ from ..protocol.meta import RELATED_TASK, SUBSCRIPTION
 from ..protocol.tasks import STATUS_NOTICE
 from ..wire.codec import Object, member
 from ..wire.envelope import IncomingRequest, IncomingResponse, Malformed, parse
-from .call import Call
-from .feeds import ListenFeed
+from .call import ENDED, Call
+from .notice_streams import ListenStream
 
 if TYPE_CHECKING:
     from .session import ClientSession
 
 
-def receive(session: ClientSession, message: Any, via: Request | None) -> None:
+def receive(session: ClientSession, message: Any, via: Request[Call] | None) -> None:
     if type(message) is not list:
         _take(session, message, via, session.link)
         return
     parts = [parse(part) for part in message[: session.limits.running_calls]]
-    # Only what is owed a response can be held.
+    # Only the members that need a response are kept, so only they count against the budget.
     owed = (
         raw
         for raw, part in zip(message, parts, strict=False)
@@ -43,13 +43,15 @@ def receive(session: ClientSession, message: Any, via: Request | None) -> None:
         _take(session, batch, via, session.link)
         for parsed in parts:
             if isinstance(parsed, IncomingResponse):
-                session.requests.spoil(Malformed("response", parsed.id, batch.code, batch.reason, ""))
+                session.requests.fail_malformed(
+                    Malformed("response", parsed.id, batch.code, batch.reason, "")
+                )
     else:
         for part in message:
             _take(session, part, via, batch)
 
 
-def _take(session: ClientSession, message: Any, via: Request | None, link: Link) -> None:
+def _take(session: ClientSession, message: Any, via: Request[Call] | None, link: Link) -> None:
     parsed = parse(message)
     if isinstance(parsed, IncomingResponse):
         _take_reply(session, parsed, via)
@@ -57,15 +59,15 @@ def _take(session: ClientSession, message: Any, via: Request | None, link: Link)
         rule = "noise" if parsed.kind in ("foreign", "glued") else "malformed-message"
         session.agenda.emit(Violation(rule, parsed.reason, parsed.evidence))
         if parsed.kind in ("response", "unknown"):
-            session.requests.spoil(parsed)
+            session.requests.fail_malformed(parsed)
         elif parsed.kind == "glued" and own_number(parsed.id) not in session.server_requests.recent:
-            session.requests.doubt(parsed.id, session.limits.stray_response_wait)
+            session.requests.suspect_lost(parsed.id, session.limits.stray_response_wait)
         elif parsed.kind == "request" and parsed.id is not None and not session.requests.meta:
             session.server_requests.reply(parsed.id, ProtocolError(parsed.code, parsed.reason), link)
             return
     elif parsed.id is None:
         _take_notice(session, parsed, via)
-    elif session.requests.meta:
+    elif session.requests.meta:  # Input rounds have replaced requests from the server (SEP-2322).
         session.agenda.emit(Violation("server-request", "a server of the stateless era sent a request"))
     else:
         session.server_requests.take(
@@ -76,25 +78,25 @@ def _take(session: ClientSession, message: Any, via: Request | None, link: Link)
         link.release(None)
 
 
-def _take_reply(session: ClientSession, reply: IncomingResponse, via: Request | None) -> None:
+def _take_reply(session: ClientSession, reply: IncomingResponse, via: Request[Call] | None) -> None:
     if reply.id is None and isinstance(reply.outcome, CallError):
         if via is not None:
             session.requests.end(via, reply.outcome)
             return
         if session.lifecycle.detection is not None:
-            session.lifecycle.detection.take_anonymous(reply.outcome)
+            session.lifecycle.detection.take_error_without_id(reply.outcome)
             return
     if not session.requests.settle(reply) and session.requests.issued(reply.id):
-        session.call_flow.take_late(reply.outcome)
+        session.tasks.take_late(reply.outcome)
 
 
-def _take_notice(session: ClientSession, notice: IncomingRequest, via: Request | None) -> None:
-    method, params, feed = notice.method, notice.params, session.subscriptions.feed
+def _take_notice(session: ClientSession, notice: IncomingRequest, via: Request[Call] | None) -> None:
+    method, params, stream = notice.method, notice.params, session.subscriptions.stream
     if method == "notifications/progress":
         session.outbound.take_progress(params)
     elif method == "notifications/message":
         level = params["level"] if params.get("level") in LEVELS else "info"
-        if passes(level, session.offer.log_level):
+        if passes(level, session.declaration.log_level):
             logger = params["logger"] if type(params.get("logger")) is str else None
             session.agenda.emit(Logged(level, params.get("data"), logger, _owner(session, params, via)))
     elif method in TOPIC_OF_NOTICE:
@@ -102,30 +104,30 @@ def _take_notice(session: ClientSession, notice: IncomingRequest, via: Request |
     elif method == "notifications/resources/updated":
         session.subscriptions.updated(params.get("uri"))
     elif method == "notifications/subscriptions/acknowledged":
-        if isinstance(feed, ListenFeed):
+        if isinstance(stream, ListenStream):
             subscription = via.id if via else member(params, "_meta", SUBSCRIPTION)
-            feed.acknowledged(subscription, params.get("notifications"))
+            stream.acknowledged(subscription, params.get("notifications"))
     elif method == "notifications/cancelled":
-        if isinstance(feed, ListenFeed):
-            feed.cancelled(params.get("requestId"))
+        if isinstance(stream, ListenStream):
+            stream.cancelled(params.get("requestId"))
         else:
             session.server_requests.cancel(params.get("requestId"))
     elif method in STATUS_NOTICE.values():
-        if type(task_id := params.get("taskId")) is str and task_id in session.followers:
-            session.followers[task_id].update(params, whole=False)
+        if type(task_id := params.get("taskId")) is str and task_id in session.tasks.pollers:
+            session.tasks.pollers[task_id].update(params, whole=False)
     elif method == "notifications/elicitation/complete":
         session.questions.complete_elicitation(params.get("elicitationId"))
     else:
         session.agenda.emit(Notified(method, params))
 
 
-def _owner(session: ClientSession, params: Object, via: Request | None) -> Call | None:
-    """The call that a log or a question belongs to: by its task, its exchange, or for want of any other."""
+def _owner(session: ClientSession, params: Object, via: Request[Call] | None) -> Call | None:
+    """The call that a log or a question belongs to: by its task, its exchange, or as the only one open."""
     task_id = member(params, "_meta", RELATED_TASK, "taskId")
     if type(task_id) is str:
-        return session.followers[task_id].call if task_id in session.followers else None
+        return session.tasks.pollers[task_id].call if task_id in session.tasks.pollers else None
     if via is not None:
-        return via.call if via.call is not None and via.call.outcome is None else None
+        return via.call if via.call is not None and via.call.state is not ENDED else None
     if session.link.exchanges:
         return None
     sole = None

@@ -10,13 +10,15 @@ from ..errors import CallError, ConnectionLost, Misuse
 from ..machine.agenda import Timer
 from ..machine.requests import Outcome
 from ..protocol.eras import Peer
-from .detection import Detection, Manner, discovered
+from .detection import Detection, FailureKind, discovered
 
 if TYPE_CHECKING:
     from .session import ClientSession
 
 
 class State(enum.Enum):
+    """Where the connection stands. Calls are sent only while it is `READY`."""
+
     CONNECTING = "connecting"
     NEGOTIATING = "negotiating"
     READY = "ready"
@@ -39,20 +41,25 @@ STATES: dict[State, dict[str, State]] = {
 
 
 class Lifecycle:
+    """Moves the connection through its states, and tells the session's other parts of each change."""
+
     def __init__(self, session: ClientSession, *, restart: bool) -> None:
         self.state = State.CONNECTING
         self.detection: Detection | None = None
-        self.unknown_method_failure: Manner | None = None
-        """How the server treats a method that it does not know, if a probe has shown that."""
+        self.unknown_method_failure: FailureKind | None = None
+        """How a request for an unknown method fails on this server, if a probe has shown that."""
         self._session = session
         self._restart = restart
         self._timer = Timer(session.agenda, self._connect)
         self._skip_probe = False
-        """The server was of the handshake era last time, or died when it was probed."""
+        """The server was of the handshake era last time, or died when it was probed.
+
+        A client should remember the era, and probe again if that fails (2026-07-28, basic/versioning).
+        """
         self._ready_at: float | None = None
         self._failed_starts = 0
         self._setbacks = 0
-        session.outbound.on_wait = self._hurry
+        session.outbound.on_wait = self._cut_backoff_short
 
     def connection_made(self) -> None:
         if self.state is State.STOPPED:
@@ -62,14 +69,14 @@ class Lifecycle:
         session = self._session
         self._move("connection made")
         session.requests.meta = {}
-        self.detection = Detection(session.requests, session.offer, session.limits, self._negotiated)
+        self.detection = Detection(session.requests, session.declaration, session.limits, self._negotiated)
         self.detection.start(skip_probe=self._skip_probe)
 
     def connection_lost(self, error: CallError) -> None:
         if self.state is State.READY:
             self._interrupt(error)
             self._back_off(error, self._delay())
-        elif self.detection is not None and self.detection.probed and self._may_fall_back():
+        elif self.detection is not None and self.detection.probes and self._may_fall_back():
             # The probe kills some old servers. That is not a failed start.
             self._skip_probe = True
             self._stop_detection()
@@ -79,7 +86,10 @@ class Lifecycle:
             self._fail_start(error)
 
     def renew(self, reason: str) -> None:
-        """The server has forgotten us, but is there. Calls in flight end on their own exchanges."""
+        """Negotiate again with a server that is still there, as after a 404 (2025-11-25, basic/transports).
+
+        Over HTTP the calls in flight go on, each on its own exchange. Any other connection is closed.
+        """
         if self.state is not State.READY:
             return
         error = ConnectionLost(reason)
@@ -93,7 +103,7 @@ class Lifecycle:
         self._back_off(error, delay if self._setbacks > 1 else 0, always=True)
 
     def rediscover(self) -> None:
-        """After a gap, the stateless server at the same address may be other code."""
+        """Ask a stateless server for its capabilities again, since it may have been replaced unnoticed."""
         session, asked = self._session, self._session.server
 
         def answered(outcome: Outcome) -> None:
@@ -114,7 +124,7 @@ class Lifecycle:
         self.state = State.STOPPED
 
     def _may_fall_back(self) -> bool:
-        revisions = self._session.offer.revisions.values()
+        revisions = self._session.declaration.revisions.values()
         if self._skip_probe or self._session.link.exchanges:  # A network failure says nothing of the era.
             return False
         return any(not revision.stateless for revision in revisions)
@@ -123,11 +133,11 @@ class Lifecycle:
         session = self._session
         detection, self.detection = self.detection, None
         if isinstance(outcome, CallError):
-            self._skip_probe = False  # The guess may be why it failed.
+            self._skip_probe = False  # Skipping the probe may be why it failed.
             session.link.disconnect()
             self._fail_start(outcome)
             return
-        if detection is not None and detection.probed:
+        if detection is not None and detection.probes:
             self.unknown_method_failure = detection.unknown_method_failure
         self._move("revision agreed")
         self._ready_at, self._failed_starts = session.agenda.now, 0
@@ -136,7 +146,7 @@ class Lifecycle:
         session.declare()
         session.link.ready()
         if not outcome.revision.stateless:
-            session.requests.notify("notifications/initialized")
+            session.requests.notify("notifications/initialized")  # (2025-11-25, basic/lifecycle)
             session.send_log_level()
         session.agenda.emit(Connected(outcome.revision.name))
         session.outbound.ready, session.outbound.down = True, None
@@ -145,6 +155,7 @@ class Lifecycle:
         session.outbound.resume()
 
     def _interrupt(self, error: CallError | None) -> None:
+        """Stop all that depends on the connection. With no `error`, the calls in flight go on."""
         session = self._session
         session.outbound.ready = False
         session.server_requests.reset()
@@ -161,14 +172,14 @@ class Lifecycle:
         session = self._session
         self._stop_detection()
         self._failed_starts += 1
-        hopeless = self._failed_starts >= session.limits.failed_starts and not session.link.exchanges
-        if hopeless:
+        given_up = self._failed_starts >= session.limits.failed_starts and not session.link.exchanges
+        if given_up:
             session.outbound.down = ConnectionLost(
                 f"{self._failed_starts} starts in a row failed; the last: {error}"
             )
         self._back_off(error, self._delay())
         # A server that has never worked is more likely misconfigured than restarting.
-        if hopeless or self._ready_at is None or session.link.exchanges:
+        if given_up or self._ready_at is None or session.link.exchanges:
             session.subscriptions.disconnected(error)
             session.catalog.interrupt(error)
             session.outbound.fail_waiting(session.outbound.down or error)
@@ -180,7 +191,7 @@ class Lifecycle:
     def _back_off(self, error: CallError, delay: float, *, always: bool = False) -> None:
         session = self._session
         restart = self._restart or always
-        session.outbound.setback = error
+        session.outbound.last_failure = error
         self._move("setback" if restart else "stop")
         session.agenda.emit(Disconnected(error, delay if restart else None))
         if restart:
@@ -189,8 +200,8 @@ class Lifecycle:
             session.outbound.down = error
             session.outbound.fail_waiting(error)
 
-    def _hurry(self) -> None:
-        """Trying an HTTP server costs one request, so a call need not sit out a long backoff."""
+    def _cut_backoff_short(self) -> None:
+        """Trying an HTTP server costs one request, so a waiting call ends the backoff at once."""
         if self.state is State.BACKING_OFF and self._session.link.exchanges and self._failed_starts:
             self._timer.start(0)
 

@@ -1,6 +1,7 @@
-"""A client's copy of one list, kept true.
+"""A client's copy of one list, kept up to date.
 
-`_wanted` counts the reasons to refresh: notices, gaps, expiry and misses. A refresh covers the reasons that
+`_wanted` counts the reasons to refresh: notices, gaps, expiry and misses. (A gap is a time in which notices
+may have been lost, and a miss is a look-up of a name that is not listed.) A refresh covers the reasons that
 came before it started. A read waits until the reasons that came before the read are covered, and no longer,
 so endless change cannot starve it. One refresh is in flight at a time, so an older answer never replaces a
 newer one.
@@ -19,8 +20,9 @@ from ..machine.requests import Outcome, Request
 from ..protocol.lists import TEMPLATES, Kind
 from ..protocol.schemas import Schema
 from ..wire.codec import Object, canonical, encode
-from .detection import SILENCE, Manner, manner_of
-from .paging import Pass
+from .call import Call
+from .detection import NO_ANSWER, FailureKind, failure_kind
+from .paging import Paging
 from .refresh_guard import RefreshGuard
 
 if TYPE_CHECKING:
@@ -30,7 +32,9 @@ Reader: TypeAlias = Callable[[CallError | None], None]
 
 
 class LiveList:
-    def __init__(self, session: ClientSession, kind: Kind, echoes: RefreshGuard) -> None:
+    """One of the four lists: its items, the reads that wait for it, and its refreshes."""
+
+    def __init__(self, session: ClientSession, kind: Kind, guard: RefreshGuard) -> None:
         self.kind = kind
         self.items: dict[str, Object] | None = None
         self.scope = "private"
@@ -39,18 +43,19 @@ class LiveList:
         self._session = session
         self._agenda = session.agenda
         self._limits = session.limits
-        self._echoes = echoes
+        self._requests = session.requests
+        self._guard = guard
         self._tracked = False
         """Somebody has shown an interest, so the list is refreshed whenever it may have changed."""
         self._wanted, self._covered, self._covering = 1, 0, 0
         self._readers: dict[Hashable, tuple[int, Reader]] = {}
-        self._request: Request | None = None
+        self._request: Request[Call] | None = None
         self._started_at = 0.0
         self._passes = self._restarts = 0
-        self._disturbed = False
+        self._changed_while_paging = False
         self._incomplete = False
         self._ignored = False
-        """The server left the method unanswered, so only a notice or a gap is worth another wait."""
+        """The server never answered this method, so it is not asked again until a notice or a gap."""
         self._failures = 0
         self._ttl, self._expires_at = 0.0, 0.0
         self._poll_interval = 0.0
@@ -100,7 +105,7 @@ class LiveList:
     def read(self, who: Hashable, then: Reader, *, refresh: bool = False) -> None:
         """Call `then` when what is already announced has been fetched."""
         self._tracked = True
-        # Notices keep a list true, but a server that also gives a TTL is taken at its word.
+        # Notices keep a list fresh, but if the server also gives a TTL, the list expires then (SEP-2549).
         trusted = self._session.subscriptions.covers(self.kind.topic) and not self._ttl
         expired = not trusted and self._agenda.now >= self._expires_at
         if refresh or (expired and self._wanted == self._covered):
@@ -141,20 +146,20 @@ class LiveList:
 
     def notice(self) -> None:
         self._wanted += 1
-        self._disturbed, self._ignored = True, False
+        self._changed_while_paging, self._ignored = True, False
         if self._tracked:
             self._debouncer.touch()
 
     def expect_notice(self) -> None:
-        """A read need not wait for the notice, and with no reader the notice will start the one refresh."""
+        """Mark the list stale ahead of its notice. The next read, or else the notice, refreshes it."""
         self._wanted += 1
-        self._disturbed = True
-        self._echoes.news()
+        self._changed_while_paging = True
+        self._guard.reset()
 
     def invalidate(self) -> None:
         self._wanted += 1
-        self._disturbed, self._ignored = True, False
-        self._echoes.news()
+        self._changed_while_paging, self._ignored = True, False
+        self._guard.reset()
         self.advance()
 
     def interrupt(self, error: CallError | None) -> None:
@@ -164,8 +169,8 @@ class LiveList:
         self._debouncer.stop()
         self._later.stop()
         if self._request is not None:
-            self._session.requests.forget(self._request)
-            self._session.link.release(self._request)
+            self._requests.forget(self._request)
+            self._requests.link.release(self._request)
             self._request = None
         if error is not None:
             self._tell_readers(self._wanted, error)
@@ -180,7 +185,7 @@ class LiveList:
         if not self._tracked or self._request is not None or self._wanted == self._covered:
             return
         backing_off = (self._failures and self._later.running) or (
-            self._echoes.holding and self.items is not None
+            self._guard.holding and self.items is not None
         )
         if not self._readers and (self._debouncer.pending or backing_off):
             return
@@ -195,65 +200,62 @@ class LiveList:
         self._debouncer.stop()
         self._later.stop()
         self._passes += 1
-        self._covering, self._disturbed = self._wanted, False
+        self._covering, self._changed_while_paging = self._wanted, False
         headers = session.link.exchanges and session.revision.stateless
-        progress = Pass(self.kind, self._limits, self._agenda.emit, headers)
+        paging = Paging(self.kind, self._limits, self._agenda.emit, headers)
         if session.capabilities.get(self.kind.topic) is None or self._ignored:
-            self._publish(progress)
+            self._publish(paging)
         else:
-            self._fetch(progress)
+            self._fetch(paging)
 
-    def _fetch(self, progress: Pass) -> None:
-        self._request = self._session.requests.send(
+    def _fetch(self, paging: Paging) -> None:
+        may_be_ignored = self._unsupported_failure(paging) == NO_ANSWER
+        self._request = self._requests.send(
             self.kind.method,
-            {} if progress.cursor is None else {"cursor": progress.cursor},
-            lambda outcome: self._take(progress, outcome),
-            timeout=self._limits.lookup_timeout
-            if self._unknown_method_failure(progress) == SILENCE
-            else self._limits.call_timeout,
+            {} if paging.cursor is None else {"cursor": paging.cursor},
+            lambda outcome: self._take(paging, outcome),
+            timeout=self._limits.lookup_timeout if may_be_ignored else self._limits.call_timeout,
         )
 
-    def _unknown_method_failure(self, progress: Pass) -> Manner | None:
-        """The failure that would mean "no such method", besides -32601.
+    def _unsupported_failure(self, paging: Paging) -> FailureKind | None:
+        """The failure, besides -32601, that would mean that the server does not have this list.
 
         Templates have no capability of their own, and many servers with resources know nothing of them.
         """
-        doubtful = self.kind is TEMPLATES and not self.items and not progress.pages
+        doubtful = self.kind is TEMPLATES and not self.items and not paging.pages
         return self._session.lifecycle.unknown_method_failure if doubtful else None
 
-    def _take(self, progress: Pass, outcome: Outcome) -> None:
+    def _take(self, paging: Paging, outcome: Outcome) -> None:
         self._request = None
-        may_restart, unknown_method_failure = (
-            self._restarts < self._limits.paging_restarts,
-            self._unknown_method_failure(progress),
-        )
+        may_restart = self._restarts < self._limits.paging_restarts
+        means_unsupported = self._unsupported_failure(paging)
         try:
             if not isinstance(outcome, dict):
                 raise outcome
             self._check_hints(outcome)
-            progress.add(outcome)
+            paging.add(outcome)
         except CallError as error:
-            if isinstance(error, RemoteError) and error.code == METHOD_NOT_FOUND and not progress.pages:
-                self._publish(progress)
-            elif manner_of(error) == unknown_method_failure:
+            if isinstance(error, RemoteError) and error.code == METHOD_NOT_FOUND and not paging.pages:
+                self._publish(paging)
+            elif failure_kind(error) == means_unsupported:
                 if isinstance(error, CallTimeout):
                     self._ignored = True
                     self._agenda.emit(Violation("unanswered", f"{error}, so that list counts as empty"))
-                self._publish(progress)
-            elif isinstance(error, RemoteError) and progress.pages and may_restart:
-                self._restart()  # The cursor may have expired.
+                self._publish(paging)
+            elif isinstance(error, RemoteError) and paging.pages and may_restart:
+                self._restart()  # The cursor may have expired (2026-07-28, server/utilities/caching).
             else:
                 self._fail(error.with_traceback(None))
             return
-        if self._disturbed and may_restart and (progress.cursor is not None or progress.pages > 1):
+        if self._changed_while_paging and may_restart and (paging.cursor is not None or paging.pages > 1):
             self._restart()
-        elif progress.cursor is not None:
-            self._fetch(progress)
+        elif paging.cursor is not None:
+            self._fetch(paging)
         else:
-            self._publish(progress)
+            self._publish(paging)
 
     def _check_hints(self, page: Object) -> None:
-        if self._session.call_flow.note_type(page) != "complete":
+        if self._session.call_flow.result_type(page) != "complete":
             raise BadResponse(f"the result of {self.kind.method} is not complete")
         if (
             self.items is None
@@ -268,18 +270,18 @@ class LiveList:
         self._restarts += 1
         self._start()
 
-    def _publish(self, progress: Pass) -> None:
-        old, new = self.items or {}, progress.items
+    def _publish(self, paging: Paging) -> None:
+        old, new = self.items or {}, paging.items
         added, removed = [key for key in new if key not in old], [key for key in old if key not in new]
         changed = [key for key in new if key in old and _differs(old[key], new[key])]
-        self._echoes.refreshed(differs=bool(added or removed or changed))
+        self._guard.refreshed(differs=bool(added or removed or changed))
         if added or removed or changed:
             self._agenda.emit(CatalogChanged(self.kind.name, added, removed, changed, self.items is None))
             self._poll_interval = 0
         for key in (*removed, *changed):
             self._schemas.pop(key, None)
-        self.items, self.scope, self._incomplete = new, progress.scope, progress.cut
-        self._ttl, self.withheld = progress.ttl or 0, False
+        self.items, self.scope, self._incomplete = new, paging.scope, paging.cut
+        self._ttl, self.withheld = paging.ttl or 0, False
         self._expires_at = self._agenda.now + self._ttl
         self._covered, self._failures = self._covering, 0
         self._plan_poll()

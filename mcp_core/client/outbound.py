@@ -13,31 +13,35 @@ from ..machine.agenda import Timer
 from ..machine.requests import Outcome, Requests, own_number
 from ..text import excerpt
 from ..wire.codec import Object, is_number
-from .call import Call
+from .call import ENDED, POLLING, SENT, STATES, WAITING, Call
 from .questions import Questions
 
 Step: TypeAlias = Callable[[Call], None]
 
 
 class Outbound:
-    def __init__(self, requests: Requests, questions: Questions, limits: Limits) -> None:
+    """The open calls of a session. It queues them while the server is away, times them and ends them."""
+
+    def __init__(self, requests: Requests[Call], questions: Questions, limits: Limits) -> None:
         self.calls: dict[int | None, Call] = {}
         self.ready = False
+        """A revision is agreed, so calls can be sent."""
         self.down: CallError | None = None
         """Why calls fail at once instead of waiting for the server."""
-        self.setback: CallError | None = None
+        self.last_failure: CallError | None = None
         """Why the server was last lost, or could not be reached."""
         self.on_wait: Callable[[], None] = lambda: None
+        """Called whenever a call has to queue."""
         self._agenda = requests.link.agenda
         self._requests = requests
         self._questions = questions
         self._limits = limits
         self._waiting: OrderedDict[Call, Step] = OrderedDict()
         self._last_id = 0
-        self._young: set[int] = set()
-        """Most calls end long before their time is up, so they share a timer until it first rings."""
-        self._young_timer = Timer(self._agenda, self._give_timers)
-        self._young_due = math.inf
+        self._sharing: set[int] = set()
+        """The calls with no timer of their own. Most end early, so they share one until it first fires."""
+        self._shared_timer = Timer(self._agenda, self._give_timers)
+        self._shared_due = math.inf
 
     def open(self, method: str, params: Object, timeout: float | None, max_duration: float | None) -> Call:
         limits, now = self._limits, self._agenda.now
@@ -49,13 +53,14 @@ class Outbound:
         call = self.calls[self._last_id] = Call(
             self._last_id, method, params, timeout, now, now + max_duration
         )
-        self._young.add(call.id)
-        if (due := now + min(timeout, max_duration)) < self._young_due:
-            self._young_due = due
-            self._young_timer.start_at(due)
+        self._sharing.add(call.id)
+        if (due := now + min(timeout, max_duration)) < self._shared_due:
+            self._shared_due = due
+            self._shared_timer.start_at(due)
         return call
 
     def begin(self, call: Call, step: Step) -> Call:
+        """Take a new call's first step, unless too many calls are open."""
         if len(self.calls) > self._limits.running_calls + self._limits.waiting_calls:
             reason = f"too many open calls: the limit waiting_calls is {self._limits.waiting_calls}"
             self.end(call, LimitExceeded(reason))
@@ -65,7 +70,7 @@ class Outbound:
 
     def proceed(self, call: Call, step: Step) -> None:
         """Take the call's next step, as soon as the server is there and reading."""
-        if call.outcome is not None:
+        if call.state is ENDED:
             return
         if self.ready and not self._waiting and not self._requests.link.congested:
             step(call)
@@ -76,18 +81,19 @@ class Outbound:
             self.on_wait()
 
     def resume(self) -> None:
+        """Let the queued calls go ahead, oldest first."""
         if self.ready and not self._requests.link.congested:
             waiting, self._waiting = self._waiting, OrderedDict()
             while waiting and self.ready and not self._requests.link.congested:
                 call, step = waiting.popitem(last=False)
-                if call.outcome is None:
+                if call.state is not ENDED:
                     step(call)
             waiting.update(self._waiting)
             self._waiting = waiting
 
     def fail(self, call: Call, error: CallError) -> None:
-        stand_in = call.fallback() if call.fallback is not None else None
-        self.end(call, error if stand_in is None else stand_in)
+        fallback = call.fallback() if call.fallback is not None else None
+        self.end(call, error if fallback is None else fallback)
 
     def fail_waiting(self, error: CallError) -> None:
         for call in list(self._waiting):
@@ -96,13 +102,14 @@ class Outbound:
     def fail_sent(self, error: CallError) -> None:
         """Fail the calls that reached the server. They may have run, so they are never sent again."""
         for call in list(self.calls.values()):
-            if call.request is not None or call.follower is not None or call.rounds:
+            if call.state is not WAITING:
                 self.fail(call, error)
 
     def end(self, call: Call, outcome: Outcome) -> None:
         """End the call if it is open, and stop whatever remote work is still being done for it."""
-        if call.outcome is not None:
+        if call.state is ENDED:
             return
+        call.state = STATES[call.state]["end"]  # `move`, inlined because every call passes here.
         call.outcome = outcome
         del self.calls[call.id]
         if self._waiting:
@@ -111,39 +118,41 @@ class Outbound:
             call.timer.stop()
             call.timer = None
         else:
-            self._young.discard(call.id)
-            if not self._young:
-                self._young_due = math.inf
-                self._young_timer.stop()
+            self._sharing.discard(call.id)
+            if not self._sharing:
+                self._shared_due = math.inf
+                self._shared_timer.stop()
         if call.request is not None:
             if "task" in call.params:
-                # Only `tasks/cancel` may stop a task, and that needs the id which the response brings.
-                self._requests.disown(call.request, self._limits.ack_timeout)
+                # Only `tasks/cancel` may stop a task (2025-11-25, basic/utilities/cancellation), and that
+                # needs the id which the response brings.
+                self._requests.detach(call.request, self._limits.ack_timeout)
             else:
                 self._requests.cancel(call.request, str(outcome))
             call.request = None
-        if call.follower is not None:
-            call.follower.stop()
+        if call.poller is not None:
+            call.poller.stop()
         for question in call.questions:
             self._questions.abandon(question)
-        if call.unpark is not None:
-            call.unpark()
+        if call.on_end is not None:
+            call.on_end()
         self._agenda.emit(Completed(call, outcome) if isinstance(outcome, dict) else Failed(call, outcome))
 
     def close(self) -> None:
         self.ready = False
         self.down = CallCancelled("the client was closed")
         for call in list(self.calls.values()):
-            if call.follower is not None:
-                call.follower.leave()  # A task outlives its client, and can be picked up again.
+            if call.poller is not None:
+                call.poller.leave()  # A task outlives its client, and can be picked up again.
             self.end(call, self.down)
 
     def take_progress(self, params: Object) -> None:
         call = self.calls.get(own_number(params.get("progressToken")))
-        if call is not None and (call.request is not None or call.follower is not None):
+        if call is not None and call.state in (SENT, POLLING):
             self.report(call, params)
 
     def report(self, call: Call, report: Any) -> None:
+        """Pass on progress, if it has increased as it must (2026-07-28, basic/patterns/progress)."""
         value, total, message = report.get("progress"), report.get("total"), report.get("message")
         if not is_number(value):
             self._agenda.emit(Violation("malformed-message", "progress is not a number", excerpt(report)))
@@ -157,13 +166,14 @@ class Outbound:
             self._agenda.emit(call.progress)
 
     def _give_timers(self) -> None:
-        young, self._young, self._young_due = sorted(self._young), set(), math.inf
-        for call in filter(None, map(self.calls.get, young)):
+        ids, self._sharing, self._shared_due = sorted(self._sharing), set(), math.inf
+        for call in filter(None, map(self.calls.get, ids)):
             call.timer = Timer(self._agenda, functools.partial(self._check_time, call))
             self._check_time(call)
 
     def _check_time(self, call: Call) -> None:
-        # Signs of life only move `active_at`; the one timer finds that out when it fires.
+        """Progress restarts `timeout`, but not `max_duration` (2026-07-28, basic/patterns/cancellation)."""
+        # Progress only moves `active_at`, so the timer may fire early. Then it is started again.
         now = self._agenda.now
         paused = bool(call.questions) or self._questions.unowned > 0
         held_until = self._requests.link.held_until(call.request)
@@ -175,7 +185,9 @@ class Outbound:
             self.fail(call, CallTimeout(f"{name} did not finish within {call.ends_at - call.started_at:g} s"))
         elif now >= idle_at:
             what = "answer or progress from the server" if self.ready else "connection to the server"
-            cause = "" if self.ready or self.setback is None else f"; the last failure: {self.setback}"
+            cause = (
+                "" if self.ready or self.last_failure is None else f"; the last failure: {self.last_failure}"
+            )
             self.fail(call, CallTimeout(f"{name} timed out: no {what} for {call.timeout:g} s{cause}"))
         elif call.timer is not None:
             call.timer.start_at(min(idle_at, call.ends_at))

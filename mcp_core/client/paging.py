@@ -1,4 +1,4 @@
-"""One pass over the pages of a list."""
+"""One pass over the pages of a list (2026-07-28, server/utilities/pagination)."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +13,7 @@ from ..text import excerpt
 from ..wire.codec import Object, encode, is_number
 
 
-class Pass:
+class Paging:
     """Gathers the good items, and reports each bad one, each repeat, and paging that does not end."""
 
     def __init__(
@@ -22,8 +22,9 @@ class Pass:
         self.items: dict[str, Object] = {}
         self.pages = 0
         self.cursor: str | None = None
-        """Of the next page, or None after the last."""
+        """The cursor of the next page, or None after the last."""
         self.cut = False
+        """Paging stopped early, so some items may be missing."""
         self.ttl: float | None = None
         self.scope = "public"
         self._kind = kind
@@ -36,7 +37,7 @@ class Pass:
     def add(self, page: Object) -> None:
         """Raises `BadResponse` if this is no page at all."""
         name, items = self._kind.name, page.get(self._kind.name)
-        if items is None and name in page:  # As Go writes a slice that nothing was added to.
+        if items is None and name in page:  # Servers in Go write an empty slice as null.
             self._report(Violation("malformed-result", f"the {name} are null, and were read as none"))
         elif type(items) is not list:
             raise BadResponse(f"the result of {self._kind.method} has no list of {name}")
@@ -84,6 +85,7 @@ class Pass:
         return None
 
     def _header_problem(self, item: Object) -> str | None:
+        """Over HTTP, a tool with an invalid `x-mcp-header` is left out (2026-07-28, server/tools)."""
         if self._headers and self._kind is TOOLS:
             try:
                 mirrors(item["inputSchema"])
@@ -93,6 +95,6 @@ class Pass:
 
 
 def cache_ttl(result: Object) -> float:
-    """In seconds. A hint that is missing or negative means that the result is stale at once."""
+    """`ttlMs` in seconds. If it is missing or negative, the result is stale at once (SEP-2549)."""
     ttl: Any = result.get("ttlMs")
     return max(ttl / 1000, 0.0) if is_number(ttl) else 0.0

@@ -67,12 +67,14 @@ def unanswerable(error: ProtocolError) -> CallError:
 
 
 class Questions:
+    """The questions that the driver has yet to answer. It checks each question and each answer."""
+
     def __init__(self, agenda: Agenda, limits: Limits) -> None:
-        self.offer = Peer(PLAIN_JSON_RPC, {})
+        self.declared = Peer(PLAIN_JSON_RPC, {})
         """This client as the server knows it."""
         self.roots: list[Object] | None = None
         self.open: dict[Question, int] = {}
-        """Each with its size."""
+        """The open questions, each with the bytes that it takes from `budget`."""
         self.budget = Budget(limits, "connection_bytes", "client")
         self.unowned = 0
         """Open questions of no known call. They pause every idle timer."""
@@ -84,7 +86,7 @@ class Questions:
     def pose(
         self, method: Any, params: Any, call: Call | None, on_answer: Callable[[Answer], None], id: Any = None
     ) -> Question | None:
-        """Ask the driver, unless the core can answer or refuse at once. A request's `id` is held too."""
+        """Ask the driver, unless the core can answer or refuse at once. `id` counts towards the size."""
         params = {} if params is None else params
         answer = self._own_answer(method, params)
         if answer is not None:
@@ -110,7 +112,7 @@ class Questions:
         return question
 
     def adopt(self, call: Call, task_id: str) -> None:
-        """A task's question can overtake the response that names the task, since it has another stream."""
+        """Give a call the questions of its task that arrived before the response that named the task."""
         for question in self.open if self.unowned else ():
             if question.call is None and member(question.params, "_meta", RELATED_TASK, "taskId") == task_id:
                 question.call = call
@@ -141,6 +143,7 @@ class Questions:
             )
 
     def complete_elicitation(self, elicitation_id: Any) -> None:
+        """An id that is unknown or already completed is ignored (2025-11-25, client/elicitation)."""
         if type(elicitation_id) is str and (key := short_key(elicitation_id)) in self._elicitations:
             del self._elicitations[key]
             self._agenda.emit(ElicitationCompleted(elicitation_id))
@@ -151,13 +154,14 @@ class Questions:
         self._elicitations.clear()
 
     def _own_answer(self, method: Any, params: Any) -> Answer | None:
+        """The answer or refusal that the core can give without the driver, if there is one."""
         if method not in METHODS:
             return ProtocolError(METHOD_NOT_FOUND, f"Method not found: {excerpt(method, 100)}")
         if type(params) is not dict:
             return ProtocolError(INVALID_PARAMS, "A question's params must be an object")
         feature = feature_for(method, params)
-        if not supports(self.offer, feature):
-            code = INVALID_PARAMS if supports(self.offer, feature.partition(".")[0]) else METHOD_NOT_FOUND
+        if not supports(self.declared, feature):
+            code = INVALID_PARAMS if supports(self.declared, feature.partition(".")[0]) else METHOD_NOT_FOUND
             return ProtocolError(code, f"This client does not offer {feature}")
         if method == SAMPLE and (problem := tool_turn_problem(params.get("messages"))):
             return ProtocolError(INVALID_PARAMS, f"The messages are not valid: {problem}")
@@ -171,10 +175,11 @@ class Questions:
         if problem := answer_problem(question.method, answer):
             raise Misuse(f"the answer to {question.method} is not valid: {problem}")
         if question.method != ELICIT:
-            return shape_answer(question.method, answer, self.offer.revision)
+            return shape_answer(question.method, answer, self.declared.revision)
         content, form = answer.pop("content", None) or {}, question.params.get("requestedSchema")
         if answer["action"] != "accept" or question.params.get("mode") == "url":
             return dict(answer)
+        # Fields that were left out take their defaults (SEP-1034).
         fields = member(form, "properties")
         for name, field in fields.items() if type(fields) is dict else ():
             if content.get(name) is None:

@@ -1,61 +1,59 @@
 """Some servers announce a change whenever they are listed, and would be listed for ever."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from ..machine.agenda import Timer
-
-if TYPE_CHECKING:
-    from .session import ClientSession
+from ..limits import Limits
+from ..machine.agenda import Agenda, Timer
 
 _TOLERATED = 3
-"""Echoes in a row that may be chance."""
+"""How many spurious notices in a row may be chance."""
 
 
 class RefreshGuard:
-    """Holds off the refreshes that nobody waits for, for longer and longer, while they bring only echoes.
+    """Delays the refreshes that nobody waits for, for longer and longer, while the notices are spurious.
 
-    An echo is a notice in the wake of a refresh, after which no list turns out to differ. The lists share
-    one count, since listing one may announce another. A notice at any other time is taken as news.
+    A notice is spurious if it comes during or just after a refresh, and no list then turns out to differ. The
+    lists share one count, since listing one may announce another. A notice at any other time resets it.
     """
 
-    def __init__(self, session: ClientSession, on_release: Callable[[], None]) -> None:
-        self._session = session
-        self._agenda = session.agenda
-        self._limits = session.limits
-        self._hold = Timer(session.agenda, on_release)
+    def __init__(
+        self, agenda: Agenda, limits: Limits, backoff: Callable[[int], float], on_release: Callable[[], None]
+    ) -> None:
+        self._agenda = agenda
+        self._limits = limits
+        self._backoff = backoff
+        self._hold = Timer(agenda, on_release)
         self._count = 0
-        self._heard = False
-        self._wake_ends = float("-inf")
+        self._suspect = False
+        """A notice has come that the next refresh may show to be spurious."""
+        self._suspect_until = float("-inf")
 
     @property
     def holding(self) -> bool:
         return self._hold.running
 
     def notice(self, *, refreshing: bool) -> None:
-        if refreshing or self._agenda.now <= self._wake_ends:
-            self._heard = True
+        if refreshing or self._agenda.now <= self._suspect_until:
+            self._suspect = True
         else:
-            self.news()
+            self.reset()
 
     def refreshed(self, *, differs: bool) -> None:
-        self._wake_ends = self._agenda.now + self._limits.max_delay
+        self._suspect_until = self._agenda.now + self._limits.max_delay
         if differs:
-            self.news()
-        elif self._heard and not self.holding:
-            self._heard = False
+            self.reset()
+        elif self._suspect and not self.holding:
+            self._suspect = False
             self._count += 1
             if self._count > _TOLERATED:
-                self._hold.start(self._session.entropy.backoff(self._count - _TOLERATED, self._limits))
+                self._hold.start(self._backoff(self._count - _TOLERATED))
 
-    def news(self) -> None:
-        """There is reason to believe in a real change."""
-        self._count, self._heard = 0, False
+    def reset(self) -> None:
+        """A list has probably changed for real, so stop delaying."""
+        self._count, self._suspect = 0, False
         if self.holding:
             self._hold.start(0)
 
     def stop(self) -> None:
         self._hold.stop()
-        self.news()
+        self.reset()

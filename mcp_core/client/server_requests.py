@@ -17,6 +17,8 @@ from .questions import Answer, Question, Questions
 
 
 class ServerRequests:
+    """Answers pings, turns other requests into questions, and sends each answer back as a response."""
+
     def __init__(self, questions: Questions) -> None:
         self._questions = questions
         self._open: dict[Id | None, tuple[Question, Link]] = {}
@@ -26,7 +28,7 @@ class ServerRequests:
     def take(self, id: Id, method: str, params: Object, call: Call | None, link: Link) -> None:
         def answered(answer: Answer) -> None:
             self._open.pop(id, None)
-            # Every message that belongs to a task must say so, responses too.
+            # Every message that belongs to a task must say so (2025-11-25, basic/utilities/tasks).
             task_id = member(params, "_meta", RELATED_TASK, "taskId")
             if type(task_id) is str and not isinstance(answer, ProtocolError):
                 answer = related(answer, task_id)
@@ -42,7 +44,7 @@ class ServerRequests:
     def reply(self, id: Id, answer: Answer, link: Link) -> None:
         if number := own_number(id):
             self.recent.append(number)
-        message = response(id, answer, self._questions.offer.revision)
+        message = response(id, answer, self._questions.declared.revision)
         link.send(Send(message, encode(message), None, True))
 
     def cancel(self, id: Any) -> None:
@@ -52,7 +54,7 @@ class ServerRequests:
             link.release(None)
 
     def reset(self) -> None:
-        """The server that asked is gone."""
+        """Withdraw every open request, since the server that sent them is gone."""
         self.recent.clear()
         while self._open:
             question, link = self._open.popitem()[1]

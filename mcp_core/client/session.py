@@ -19,16 +19,16 @@ from ..revisions import PLAIN_JSON_RPC, Revision, select
 from ..wire.codec import Object, member, snapshot
 from .call import Call
 from .call_flow import CallFlow
-from .capabilities import Offer
+from .capabilities import Declaration
 from .catalog import Catalog
 from .dispatch import receive
-from .feeds import SessionFeed
 from .lifecycle import Lifecycle
+from .notice_streams import SessionStream
 from .outbound import Outbound, Step
 from .questions import Answer, Question, Questions
 from .server_requests import ServerRequests
 from .subscriptions import Subscriptions
-from .tasks import TaskPoller
+from .tasks import Tasks
 
 
 class ClientSession(Machine):
@@ -65,25 +65,44 @@ class ClientSession(Machine):
         self.server: Peer | None = None
         """The server as it last described itself."""
         self.closed = False
-        self.offer = Offer(
+        self.declaration = Declaration(
             snapshot({"version": "0", **info}, limits),
             select(revisions),
             snapshot(capabilities or {}, limits),
             tasks,
             None if log_level is None else check_level(log_level),
         )
-        self.requests = Requests(self.link)
+        self.requests: Requests[Call] = Requests(self.link)
         self.questions = Questions(self.agenda, limits)
         self.server_requests = ServerRequests(self.questions)
         self.outbound = Outbound(self.requests, self.questions, limits)
-        self.catalog = Catalog(self)
-        self.subscriptions = Subscriptions(self)
-        self.call_flow = CallFlow(self, tasks=tasks, check_output=check_output)
-        self.followers: dict[str, TaskPoller] = {}
-        self.lifecycle = Lifecycle(self, restart=restart)
+        self.catalog = Catalog(self, self._backoff)
+        self.subscriptions = Subscriptions(
+            self.requests,
+            self.outbound,
+            self.catalog,
+            self,
+            limits,
+            backoff=self._backoff,
+            rediscover=lambda: self.lifecycle.rediscover(),
+        )
+        self.tasks = Tasks(self.requests, self.outbound, self.questions, self, limits)
+        self.call_flow = CallFlow(
+            self.requests,
+            self.outbound,
+            self.questions,
+            self.catalog,
+            self.tasks,
+            self,
+            limits,
+            renegotiate=lambda reason: self.lifecycle.renew(reason),
+            takes_tasks=tasks,
+            check_output=check_output,
+        )
+        self.lifecycle: Lifecycle = Lifecycle(self, restart=restart)
         if roots is not None:
             self.questions.roots = self._checked_roots(roots)
-            self.offer.features["roots"] = {"listChanged": True}
+            self.declaration.features["roots"] = {"listChanged": True}
 
     @property
     def revision(self) -> Revision:
@@ -91,7 +110,7 @@ class ClientSession(Machine):
 
     @property
     def capabilities(self) -> Object:
-        """The server's."""
+        """The server's capabilities."""
         return {} if self.server is None else self.server.capabilities
 
     # Inputs from the connection.
@@ -105,7 +124,7 @@ class ClientSession(Machine):
         self.agenda.now = now
         self.lifecycle.connection_lost(ConnectionLost(reason) if isinstance(reason, str) else reason)
 
-    def receive(self, message: Any, *, now: float, via: Request | None = None) -> None:
+    def receive(self, message: Any, *, now: float, via: Request[Call] | None = None) -> None:
         """Take one decoded message. `via` is the request on whose exchange it came. This never raises."""
         self.agenda.now = now
         if not self.closed:
@@ -116,49 +135,50 @@ class ClientSession(Machine):
         self.agenda.now = now
         self.outbound.resume()
 
-    def request_failed(self, request: Request, error: CallError, *, now: float) -> None:
+    def request_failed(self, request: Request[Call], error: CallError, *, now: float) -> None:
         """The request's exchange ended with no response."""
         self.agenda.now = now
         self.requests.end(request, error)
 
-    def request_abandoned(self, request: Request, error: CallError, *, now: float) -> None:
+    def request_abandoned(self, request: Request[Call], error: CallError, *, now: float) -> None:
         """No response can reach us, though the server may still be working on it. So cancel it too."""
         self.agenda.now = now
         if request in self.requests:
             self.requests.abandon(request, error)
 
     def session_doubted(self, *, now: float) -> None:
-        """The server may have lost the session. The fate of a ping will tell."""
+        """The server may have lost the session. Send a ping, which it will refuse if so."""
         self.agenda.now = now
         self.requests.send("ping", {}, lambda outcome: None, timeout=self.limits.call_timeout)
 
-    def session_lost(self, request: Request | None, error: CallError, *, now: float) -> None:
-        """The server refused `request` unseen, for want of a session. Agree anew, and send it once more."""
+    def session_lost(self, request: Request[Call] | None, error: CallError, *, now: float) -> None:
+        """The server no longer has our session, and did not run `request`. Start another, and retry it."""
         self.agenda.now = now
         call = request.call if request is not None and request in self.requests else None
-        spared = call if call is not None and not call.retried else None
-        if request is not None and spared is not None:
+        to_retry = call if call is not None and not call.retries else None
+        if request is not None and to_retry is not None:
             self.requests.forget(request)
-            spared.request = None  # Where a connection ends with the session, the calls on it fail.
+            to_retry.mark_refused()  # Before `renew`, which may fail every call that counts as sent.
         self.lifecycle.renew(f"the server lost the session ({error})")
-        if spared is not None:
-            self.call_flow.retry(spared)
+        if to_retry is not None:
+            self.call_flow.retry(to_retry)
         elif request is not None:
             self.requests.end(request, error)
 
-    def request_refused(self, request: Request, error: CallError, *, now: float) -> None:
+    def request_refused(self, request: Request[Call], error: CallError, *, now: float) -> None:
         """The request is known not to have run, so its call may be sent once more."""
         self.agenda.now = now
-        if request.call is None or request.call.retried:
+        if request.call is None or request.call.retries:
             self.requests.end(request, error)
         elif self.requests.forget(request):
+            request.call.mark_refused()
             self.call_flow.retry(request.call)
 
     def stream_changed(self, is_open: bool, reason: str = "", *, now: float) -> None:
         """The stream for notices of the handshake era opened, or closed or could not be had."""
         self.agenda.now = now
-        if isinstance(self.subscriptions.feed, SessionFeed):
-            self.subscriptions.feed.stream_changed(is_open, reason)
+        if isinstance(self.subscriptions.stream, SessionStream):
+            self.subscriptions.stream.stream_changed(is_open, reason)
 
     def credentials_changed(self, *, now: float) -> None:
         """Refetch whatever was cached with the scope `private`."""
@@ -224,7 +244,7 @@ class ClientSession(Machine):
         """Read a resource, from the cache while the server's TTL lasts."""
         params: Object = {"uri": str(uri), "_meta": meta} if meta else {"uri": str(uri)}
         call = self._open("resources/read", params, now, timeout, None)
-        return self.outbound.begin(call, self.catalog.read_resource)
+        return self.outbound.begin(call, lambda call: self.catalog.read_resource(call, self.call_flow.send))
 
     def subscribe(self, uri: str, *, now: float, timeout: float | None = None) -> Call:
         """Get `ResourceUpdated` for a resource from now on, across reconnections."""
@@ -267,12 +287,13 @@ class ClientSession(Machine):
         checked = self._checked_roots(roots)
         self.agenda.now = now
         changed, self.questions.roots = checked != self.questions.roots, checked
+        # The stateless era has no such notification (SEP-2575).
         if changed and self.outbound.ready and not self.revision.stateless:
             self.requests.notify("notifications/roots/list_changed")
 
     def set_log_level(self, level: str | None, *, now: float) -> None:
         """The least severe messages that the server should send; None for none."""
-        self.offer.log_level = None if level is None else check_level(level)
+        self.declaration.log_level = None if level is None else check_level(level)
         self.agenda.now = now
         if self.outbound.ready:
             self.declare()
@@ -282,9 +303,9 @@ class ClientSession(Machine):
         """Declare an extension, or with None withdraw it. The handshake era hears at the next handshake."""
         check_identifier(identifier)
         if settings is None:
-            self.offer.extensions.pop(identifier, None)
+            self.declaration.extensions.pop(identifier, None)
         else:
-            self.offer.extensions[identifier] = snapshot(settings, self.limits)
+            self.declaration.extensions[identifier] = snapshot(settings, self.limits)
         if self.outbound.ready:
             self.declare()
 
@@ -315,7 +336,7 @@ class ClientSession(Machine):
     # For the session's parts.
 
     def proxy(self, method: str, params: Object, meta: Object, *, hold: bool = False) -> Call:
-        """Pass on another client's request. It came off a wire, and that client decides when to give up."""
+        """Pass on another client's request. It is not copied, and that client decides when to give up."""
         call = self.outbound.open(method, params, self.limits.max_task_ttl, None)
         call.proxied = meta
         if method == "tools/call":
@@ -327,13 +348,14 @@ class ClientSession(Machine):
         return self.outbound.begin(call, self.call_flow.send if call.tool is None else self.call_flow.look_up)
 
     def declare(self) -> None:
-        self.requests.meta = self.offer.meta(self.revision)
-        self.questions.offer = Peer(self.revision, self.offer.capabilities(self.revision))
+        """Make later requests, and the checks of the server's questions, follow `declaration`."""
+        self.requests.meta = self.declaration.meta(self.revision)
+        self.questions.declared = Peer(self.revision, self.declaration.capabilities(self.revision))
 
     def send_log_level(self) -> None:
         if not self.revision.stateless and self.capabilities.get("logging") is not None:
             # The handshake era cannot turn logs off, so the rest are dropped as they arrive.
-            params = {"level": self.offer.log_level or "emergency"}
+            params = {"level": self.declaration.log_level or "emergency"}
             self.requests.send(
                 "logging/setLevel", params, lambda outcome: None, timeout=self.limits.ack_timeout
             )
@@ -349,12 +371,17 @@ class ClientSession(Machine):
         self.agenda.now = now
         return self.outbound.open(method, params, timeout, max_duration)
 
+    def _backoff(self, failures: int) -> float:
+        """Parts are handed this, and not `entropy`, which a recorder replaces after they are made."""
+        return self.entropy.backoff(failures, self.limits)
+
     def _start_tool(self, call: Call, name: str, step: Step) -> Call:
         call.tool = name
         self.agenda.emit(Started(call))
         return self.outbound.begin(call, step)
 
     def _checked_roots(self, roots: list[Object]) -> list[Object]:
+        """A root is a `file://` URI, checked against path traversal (2026-07-28, client/roots)."""
         copy: list[Object] = snapshot(list(roots), self.limits)
         for root in copy:
             uri = str(member(root, "uri"))

@@ -128,7 +128,7 @@ class Examination:
             visit.violate("unreachable", "no session could be opened", " ".join(str(error).split()))
 
     def _other(self, visit: Visit) -> Script[None]:
-        [(name, revision)] = visit.session.offer.revisions.items()
+        [(name, revision)] = visit.session.declaration.revisions.items()
         error = yield from visit.connect()
         unclear = isinstance(error, CallTimeout | ConnectionLost) or (
             isinstance(error, HttpError) and (error.status >= 500 or error.status in (401, 403, 429))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..actions import Action, Violation
+from ..client.call import Call
 from ..client.session import ClientSession
 from ..errors import METHOD_NOT_FOUND, RemoteError
 from ..machine.requests import Request, own_number
@@ -45,7 +46,7 @@ class StrictSession(ClientSession):
         self._message: Any = None
         self._emit, self.agenda.emit = self.agenda.emit, self._with_evidence
 
-    def receive(self, message: Any, *, now: float, via: Request | None = None) -> None:
+    def receive(self, message: Any, *, now: float, via: Request[Call] | None = None) -> None:
         self.agenda.now, self._message = now, message
         self.streamed |= via is None and not self.echoes
         parsed = parse(message)
@@ -65,7 +66,7 @@ class StrictSession(ClientSession):
         self._message = None
         self._on_input()
 
-    def request_failed(self, request: Request, error: Any, *, now: float) -> None:
+    def request_failed(self, request: Request[Call], error: Any, *, now: float) -> None:
         self.agenda.now = now
         self._check_outcome(request, error)
         super().request_failed(request, error, now=now)
@@ -88,7 +89,7 @@ class StrictSession(ClientSession):
         self.notices[topic] += 1
         self.bursts[topic] = max(self.bursts[topic], count + 1)
 
-    def _check_reply(self, message: Object, reply: IncomingResponse, via: Request | None) -> None:
+    def _check_reply(self, message: Object, reply: IncomingResponse, via: Request[Call] | None) -> None:
         if message.get("jsonrpc") != "2.0":
             self._report("malformed-message", 'a response lacks "jsonrpc": "2.0"')
         if "result" in message and "error" in message:
@@ -99,7 +100,7 @@ class StrictSession(ClientSession):
         if request := next((each for each in self.requests if each.id == own_number(reply.id)), via):
             self._check_outcome(request, reply.outcome)
 
-    def _check_outcome(self, request: Request, outcome: object) -> None:
+    def _check_outcome(self, request: Request[Call], outcome: object) -> None:
         kind = KIND_OF_METHOD.get(request.method)
         not_found = isinstance(outcome, RemoteError) and outcome.code == METHOD_NOT_FOUND
         if request.method == "subscriptions/listen" and not isinstance(outcome, dict):

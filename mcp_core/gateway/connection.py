@@ -121,14 +121,14 @@ class Connection:
         That asks for them within a call (2026-07-28, client/roots), so one client's roots cannot reach
         another's call. A backend of the handshake era would keep them for the whole session.
         """
-        features = self.session.offer.features
+        features = self.session.declaration.features
         if not self.dedicated and self.session.revision.stateless:
             features["roots"] = {"listChanged": True}
             self.session.declare()
 
     def disconnected(self) -> None:
         if not self.dedicated:
-            self.session.offer.features.pop("roots", None)
+            self.session.declaration.features.pop("roots", None)
 
     def roots_changed(self) -> None:
         """Only the handshake era has this notification (2025-11-25, client/roots)."""

@@ -21,9 +21,9 @@ class Agenda:
         self._actions: list[Action] = []
         self.emit: Callable[[Action], None] = self._actions.append
         self.intercept: Callable[[Action], Action | None] | None = None
-        """A part of the core that acts on actions itself, and gives what the driver is to see of each."""
+        """Sees each action as it is drained, and returns what the driver gets in its place, or None."""
         self.wrap_timer: Callable[[Callable[[], None]], Callable[[], None]] | None = None
-        """A recorder, which gives what each new timer is to call."""
+        """Wraps the callback of each new timer, so that a recorder can see it fire."""
         self._heap: list[list[Any]] = []
         self._order = 0
         self._dead = 0

@@ -1,4 +1,4 @@
-"""JSON-RPC batches, which 2025-03-26 requires and no other revision allows."""
+"""JSON-RPC batches, which only one revision has (2025-03-26, basic/index; 2025-06-18, changelog)."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ from .link import Link
 def open_batch(
     messages: list[Any], size: int, link: Link, room: Room, revision: Revision, limits: Limits
 ) -> "Batch | Malformed":
-    """`size` is taken from `room` until the last member has ended."""
+    """Start a batch, or say why not. `size` bytes are taken from `room` until its last member has ended."""
     if refusal := refuse_batch(messages, revision, limits):
         return refusal
     try:
@@ -71,12 +71,12 @@ class Batch(Link):
             self._link.release(route)
 
     def drop(self) -> None:
-        """Hold nothing more, whether or not every member has ended."""
+        """Discard the held responses and give back their bytes, even if some members have not ended."""
         self._room.give_back(self._size)
         self._responses, self._size = [], 0
 
     def _keep(self, send: Send) -> Send:
-        """Small requests can have large responses. One that does not fit gives way to the refusal."""
+        """Count a response against the budget. One that does not fit is replaced with an error."""
         message, data = send.message, send.data
         try:
             self._room.take(len(data))

@@ -12,6 +12,8 @@ _PER_VALUE = 64
 
 
 class Room(Protocol):
+    """Anything from which bytes can be reserved and given back, such as a `Budget`."""
+
     def take(self, size: int) -> None:
         """Raises `ProtocolError`, and takes nothing, if that many bytes do not fit."""
 
@@ -40,7 +42,7 @@ class Budget:
 
 
 class ServerBudgets:
-    """For all connections together, since one peer can open many.
+    """A server's budgets. Each counts all connections together, since one peer can open many.
 
     They are kept apart so that idle sessions or long tasks cannot crowd out calls, and so that tasks which
     wait cannot keep those that run from finishing.
@@ -53,7 +55,7 @@ class ServerBudgets:
         self.tasks = Budget(limits, "server_bytes")
         """Requests whose work outlives their response: tasks, and a gateway's calls between two rounds."""
         self.results = Budget(limits, "server_bytes")
-        """Those of tasks, until the store has them."""
+        """The results of tasks, until the store has saved them."""
 
 
 def overloaded(limit: str, value: int, side: str = "server") -> ProtocolError:
@@ -73,10 +75,10 @@ def memory_size(value: Any) -> int:
 
 
 def overhead(value: Any) -> int:
-    """Many tiny values take far more memory than their text. This walks them, so it is not for every call."""
+    """The memory that decoded values take beyond their text. It walks them all, so use it sparingly."""
     return _PER_VALUE * sum(len(parent) for level in levels(value) for parent in level)
 
 
 def short_key(text: str) -> bytes:
-    """For a table that only has to recognise a peer's string, however long it is."""
+    """A key of fixed size, for a table that only has to recognise a peer's string."""
     return hashlib.sha256(text.encode(errors="surrogatepass")).digest()

@@ -1,4 +1,4 @@
-"""A burst becomes one event, and endless change cannot put it off."""
+"""Turns a burst of changes into one event, which comes even if the changes never stop."""
 
 from collections.abc import Callable
 

@@ -44,7 +44,7 @@ class Link:
     def held_until(self, route: Any) -> float:
         """The last time at which the request (or with None, any) was waiting for the user to log in.
 
-        That silence was not the server's, so timeouts count from here.
+        The server is not to blame for that wait, so timeouts count from this time.
         """
         return float("-inf")
 

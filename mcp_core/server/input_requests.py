@@ -17,14 +17,14 @@ class InputRequests:
 
     def __init__(
         self,
-        requests: Requests,
+        requests: Requests[None],
         on_answer: Callable[[str, Object], None],
         on_failure: Callable[[CallError], None],
     ) -> None:
         self.requests = requests
         self._on_answer = on_answer
         self._on_failure = on_failure
-        self._open: dict[str, Request] = {}
+        self._open: dict[str, Request[None]] = {}
 
     def ask(self, questions: dict[str, Object], route: Any, timeout: float) -> None:
         for key, question in questions.items():

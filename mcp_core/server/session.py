@@ -91,7 +91,7 @@ class ServerSession(Machine):
         self.closed = False
         self.inbound = Inbound(self)
         self.slots = RunSlots(self.link, hub.limits.running_calls)
-        self.requests = Requests(self.link)
+        self.requests: Requests[None] = Requests(self.link)
         self.listeners: dict[ServerCall | None, Listener] = {}
         """The listener of each `subscriptions/listen` call, and under None that of the handshake era."""
         self.tasks: dict[LiveTask, None] = {}
@@ -354,7 +354,7 @@ class ServerSession(Machine):
         else:
             self.agenda.emit(Violation("malformed-message", parsed.reason, parsed.evidence))
             if parsed.kind == "response":
-                self.requests.spoil(parsed)
+                self.requests.fail_malformed(parsed)
             elif parsed.kind != "notification":
                 self._refuse(parsed.id, ProtocolError(parsed.code, parsed.reason), link, route)
                 return

@@ -11,7 +11,7 @@ from mcp_core import Call, Question, ServerCall, ServerSession
 _TABLES = (dict, list, set, deque, bytearray)
 _GLUE = (*_TABLES, tuple, functools.partial, types.MethodType, types.CellType)
 # What was configured or agreed, and does not grow with traffic.
-_SETTINGS = ("Registry", "Offer", "Peer", "Revision", "Limits", "Kind")
+_SETTINGS = ("Registry", "Declaration", "Peer", "Revision", "Limits", "Kind")
 _SETTING_FIELDS = ("Requests.meta",)
 
 

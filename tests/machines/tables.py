@@ -3,6 +3,7 @@
 import contextlib
 from unittest import mock
 
+from mcp_core.client import call, detection
 from mcp_core.client.lifecycle import STATES, Lifecycle
 from mcp_core.gateway import backend, relay
 from mcp_core.protocol.tasks import TRANSITIONS
@@ -11,6 +12,8 @@ from mcp_core.server.task_record import Record
 
 TABLES = {
     "client/lifecycle.py": (Lifecycle, "state", STATES),
+    "client/detection.py": (detection.Detection, "state", detection.STATES),
+    "client/call.py": (call.Call, "state", call.STATES),
     "server/call.py": (ServerCall, "phase", PHASES),
     "protocol/tasks.py": (Record, "status", TRANSITIONS),
     "gateway/relay.py": (relay.Relay, "state", relay.STATES),

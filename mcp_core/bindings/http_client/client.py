@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 from ...actions import Send, Violation
+from ...client.call import Call
 from ...errors import CallError, Misuse
 from ...machine.agenda import Agenda, Timer
 from ...machine.requests import Request
@@ -65,7 +66,7 @@ class HttpClient(ClientBinding):
         self.legacy: LegacyStream | None = None
         self._transport = transport or Transport(self.agenda)
         self._version: str | None = None
-        self._by_request: dict[Request, Post] = {}
+        self._by_request: dict[Request[Call], Post] = {}
         self._held: dict[Post, None] = {}
         self._barrier: Post | None = None
         self._stream: SessionStream | None = None
@@ -93,7 +94,7 @@ class HttpClient(ClientBinding):
             self.auth.attach(session)
         super().start(session, now=now)
 
-    def held_until(self, route: Request | None) -> float:
+    def held_until(self, route: Request[Call] | None) -> float:
         if route is not None and route in self._by_request:
             return self._by_request[route].held_until
         return super().held_until(route) if self.auth is None else self.auth.held_until
@@ -123,7 +124,7 @@ class HttpClient(ClientBinding):
         else:
             self._held[post] = None
 
-    def release(self, route: Request | None) -> None:
+    def release(self, route: Request[Call] | None) -> None:
         if route is not None and route in self._by_request:
             self._by_request[route].stop()
 
@@ -175,7 +176,7 @@ class HttpClient(ClientBinding):
         # A POST must accept both kinds of response (2025-11-25, basic/transports, Sending Messages).
         headers = {**self._common_headers(), "content-type": JSON, "accept": f"{JSON}, {SSE}"}
         method, params = member(send.message, "method"), member(send.message, "params") or {}
-        request: Request | None = send.route
+        request: Request[Call] | None = send.route
         call = request.call if request else None
         version = member(params, "_meta", VERSION) or self.session.requests.meta.get(VERSION)
         if method is not None and type(version) is str and is_header_value(version):
@@ -213,7 +214,7 @@ class HttpClient(ClientBinding):
             del self._held[held]
             self._launch(held)
 
-    def lose_session(self, generation: int, request: Request | None, error: CallError) -> None:
+    def lose_session(self, generation: int, request: Request[Call] | None, error: CallError) -> None:
         """Start a new handshake (2025-11-25, basic/transports, Session Management).
 
         Many requests may find that the session is gone, and only the first of them starts one.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ...actions import Send, Violation
+from ...client.call import Call
 from ...errors import BadResponse, CallError, ConnectionLost, HttpError
 from ...machine.agenda import Timer
 from ...machine.requests import Request
@@ -44,7 +45,7 @@ class Post:
     """One POST, with its retries and the GETs that resume its response stream."""
 
     def __init__(self, client: HttpClient, send: Send) -> None:
-        self.request: Request | None = send.route
+        self.request: Request[Call] | None = send.route
         self.method: str | None = member(send.message, "method")
         self.send = send
         self._client = client
@@ -90,7 +91,7 @@ class Post:
         return float("-inf") if self._transfer is None else self._transfer.held_until
 
     @property
-    def _waiting(self) -> Request | None:
+    def _waiting(self) -> Request[Call] | None:
         """The request, while it has no answer."""
         return self.request if self.request is not None and self.request in self._session.requests else None
 

@@ -83,7 +83,7 @@ def test_a_notice_between_pages_restarts_three_times_and_then_publishes_as_stale
     assert len(s.sent("tools/list")) == 1
 
 
-def echo(s, seconds, ahead=False):
+def announce_on_list(s, seconds, ahead=False):
     """Play a server that announces a change whenever it is listed, and count the lists."""
     count = 0
     for _ in range(seconds * 20):
@@ -101,27 +101,27 @@ def echo(s, seconds, ahead=False):
 @pytest.mark.parametrize("ahead", [False, True])
 def test_a_server_that_announces_a_change_on_every_list_is_listed_less_and_less(s, ahead):
     s.notify(CHANGED)
-    assert echo(s, 100, ahead) < 20
-    assert 2 <= echo(s, 100, ahead) <= 4
+    assert announce_on_list(s, 100, ahead) < 20
+    assert 2 <= announce_on_list(s, 100, ahead) <= 4
     s.do("close")
     assert s.client.deadline() is None
 
 
-def test_echoes_delay_neither_a_read_nor_a_notice_at_another_time(s):
+def test_spurious_notices_delay_neither_a_read_nor_a_notice_at_another_time(s):
     s.notify(CHANGED)
-    echo(s, 40)
+    announce_on_list(s, 40)
     call = s.do("read_list", "tools")
     s.page("a")
     s.notify(CHANGED)
     assert names(call) == ["a"]
-    assert echo(s, 1) == 0
+    assert announce_on_list(s, 1) == 0
     s.notify(CHANGED)
     s.wait(0.06)
     s.page("a", "b")
     assert s.seen(CatalogChanged) == [CatalogChanged("tools", ["b"], [], [])]
 
 
-def test_real_changes_on_the_heels_of_each_refresh_are_no_echoes(s):
+def test_real_changes_right_after_each_refresh_are_not_delayed(s):
     for number in range(20):
         s.notify(CHANGED)
         s.wait(0.06)
@@ -304,7 +304,7 @@ def test_a_list_that_the_server_lacks_is_empty():
 TEMPLATES = "resources/templates/list"
 
 
-def rebuffing(code):
+def old_server(code):
     """An old server with resources, which refuses the probe with this code, or with None ignores it."""
     s = Script()
     s.do("connection_made")
@@ -314,7 +314,7 @@ def rebuffing(code):
 
 
 def test_a_server_that_ignores_unknown_methods_is_waited_for_once_over_templates():
-    s = rebuffing(None)
+    s = old_server(None)
     read = s.do("read_list", "resourceTemplates")
     s.one(TEMPLATES)
     s.wait(5)
@@ -328,14 +328,14 @@ def test_a_server_that_ignores_unknown_methods_is_waited_for_once_over_templates
 
 @pytest.mark.parametrize(("probe", "empty"), [(-32603, True), (-32601, False), (None, False)])
 def test_templates_that_are_refused_as_the_probe_was_count_as_none(probe, empty):
-    s = rebuffing(probe)
+    s = old_server(probe)
     read = s.do("read_list", "resourceTemplates")
     s.refuse(TEMPLATES, -32603)
     assert read.status == ("completed" if empty else "failed")
 
 
 def test_templates_that_were_once_listed_are_kept_through_any_refusal():
-    s = rebuffing(-32603)
+    s = old_server(-32603)
     s.do("read_list", "resourceTemplates")
     s.answer(TEMPLATES, resourceTemplates=[{"name": "a", "uriTemplate": "a://{b}"}])
     read = s.do("read_list", "resourceTemplates")

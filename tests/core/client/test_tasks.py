@@ -187,4 +187,4 @@ def test_two_calls_that_follow_one_task_both_get_its_result():
     calls = [s.do("resume_task", "t") for _ in range(2)]
     for poll in reversed(s.sent("tasks/get")):
         s.answer(poll, state("completed", result=DONE))
-    assert ([call.outcome for call in calls], s.client.followers) == ([DONE, DONE], {})
+    assert ([call.outcome for call in calls], s.client.tasks.pollers) == ([DONE, DONE], {})

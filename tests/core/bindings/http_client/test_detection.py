@@ -3,10 +3,17 @@
 import pytest
 
 from mcp_core import BadResponse, CallTimeout, CatalogChanged, ConnectionLost, HttpError
+from tests.machines import tables
 
 from .site import DONE, ERAS, LEGACY, NEW, OLD, error, names
 
 ALL = [*ERAS, LEGACY]
+
+
+@pytest.fixture(autouse=True)
+def _transitions_follow_their_tables():
+    with tables.enforced():
+        yield
 
 
 @pytest.mark.parametrize("era", ALL)

@@ -1,21 +1,27 @@
-"""The two ways in which notices reach a client: its session, or a `subscriptions/listen`."""
+"""The two ways in which notices reach a client: its session, or a `subscriptions/listen`.
+
+Both classes have `topics`, the lists whose changes they now report, and `settled`, which is true once it is
+known whether the stream could be opened.
+"""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from attrs import define
 
 from ..actions import Violation
 from ..errors import METHOD_NOT_FOUND, CallError, CallTimeout, RemoteError, Unsupported
+from ..limits import Limits
 from ..machine.agenda import Timer
-from ..machine.requests import Outcome, Request, own_number
+from ..machine.requests import Outcome, Request, Requests, own_number
 from ..protocol.lists import FILTER_KEYS, TOPICS, ancestors
 from ..wire.codec import Object, member
+from .call import Call
 
 if TYPE_CHECKING:
-    from .session import ClientSession
     from .subscriptions import Subscriptions
 
 
@@ -27,29 +33,40 @@ def _announced(capabilities: Object) -> frozenset[str]:
     return frozenset(topic for topic in TOPICS if member(capabilities, topic, "listChanged"))
 
 
-class SessionFeed:
-    """The handshake era. List notices come unasked, while the transport has a stream for them."""
+class SessionStream:
+    """Notices in the handshake era. List changes come unasked, while the transport has a stream open."""
 
-    def __init__(self, session: ClientSession, owner: Subscriptions) -> None:
-        self._session = session
+    def __init__(
+        self,
+        owner: Subscriptions,
+        requests: Requests[Call],
+        capabilities: Object,
+        limits: Limits,
+        backoff: Callable[[int], float],
+    ) -> None:
+        self._agenda = requests.link.agenda
+        self._requests = requests
+        self._limits = limits
+        self._backoff = backoff
         self._owner = owner
-        self._announced = _announced(session.capabilities)
-        self.settled = self._open = not session.link.exchanges
+        self._announced = _announced(capabilities)
+        self.settled = self._open = not requests.link.exchanges
         self.topics = self._announced if self.settled else frozenset()
-        self._requests: dict[str, Request] = {}
-        self._patience = Timer(session.agenda, lambda: self.stream_changed(False, ""))
+        self._subscribing: dict[str, Request[Call]] = {}
+        self._ack_timer = Timer(self._agenda, lambda: self.stream_changed(False, ""))
         self._unrestored: dict[str, None] = {}
+        """Earlier subscriptions that could not be made on this connection, and are tried again."""
         self._failures = 0
-        self._retry = Timer(session.agenda, self._restore)
+        self._retry = Timer(self._agenda, self._restore)
 
     def start(self) -> None:
-        """The transport reports its stream unasked, but a server may never answer the request for it."""
-        if not self._patience.running:
-            self._patience.start(self._session.limits.ack_timeout)
+        """Wait for the transport to report on its stream, but not for ever: a server may never answer."""
+        if not self._ack_timer.running:
+            self._ack_timer.start(self._limits.ack_timeout)
 
     def stream_changed(self, is_open: bool, reason: str) -> None:
         was_settled, was_open = self.settled, self._open
-        self._patience.stop()
+        self._ack_timer.stop()
         self._open = is_open
         self.settled, self.topics = True, self._announced if is_open else frozenset()
         if was_open and not is_open:
@@ -58,38 +75,36 @@ class SessionFeed:
             self._owner.opened(after_gap=was_settled and is_open)
 
     def subscribe(self, uri: str) -> None:
-        if uri not in self._requests:
-            self._requests[uri] = self._send(
+        if uri not in self._subscribing:
+            self._subscribing[uri] = self._send(
                 "resources/subscribe", uri, functools.partial(self._subscribed, uri)
             )
 
     def unsubscribe(self, uri: str) -> None:
         self._unrestored.pop(uri, None)
-        if request := self._requests.pop(uri, None):
-            self._session.requests.cancel(request, "no longer wanted")
+        if request := self._subscribing.pop(uri, None):
+            self._requests.cancel(request, "no longer wanted")
         self._send("resources/unsubscribe", uri, lambda outcome: None)
 
     def stop(self) -> None:
-        self._patience.stop()
+        self._ack_timer.stop()
         self._retry.stop()
-        while self._requests:
-            self._session.requests.forget(self._requests.popitem()[1])
+        while self._subscribing:
+            self._requests.forget(self._subscribing.popitem()[1])
 
-    def _send(self, method: str, uri: str, on_end: Any) -> Request:
-        return self._session.requests.send(
-            method, {"uri": uri}, on_end, timeout=self._session.limits.call_timeout
-        )
+    def _send(self, method: str, uri: str, on_end: Any) -> Request[Call]:
+        return self._requests.send(method, {"uri": uri}, on_end, timeout=self._limits.call_timeout)
 
     def _subscribed(self, uri: str, outcome: Outcome) -> None:
-        del self._requests[uri]
+        del self._subscribing[uri]
         if isinstance(outcome, dict | RemoteError) or not self._owner.uris.get(uri):
             if uri in self._unrestored and isinstance(outcome, dict):
-                self._owner.updated(uri)  # Nobody was watching it meanwhile.
+                self._owner.updated(uri)  # It may have changed while we were not subscribed.
             self._unrestored.pop(uri, None)
         else:  # The server has not refused, and no caller is there to try again.
             self._unrestored[uri] = None
             if not self._retry.running:
-                self._retry.start(self._session.entropy.backoff(self._failures, self._session.limits))
+                self._retry.start(self._backoff(self._failures))
                 self._failures += 1
         self._owner.confirm(uri, None if isinstance(outcome, dict) else outcome)
 
@@ -100,33 +115,50 @@ class SessionFeed:
 
 @define
 class _Listen:
-    request: Request
+    """One `subscriptions/listen`: the URIs that it asked for, and those that the server granted."""
+
+    request: Request[Call]
     uris: frozenset[str]
     granted: frozenset[str] = frozenset()
     opened_at: float = 0
 
 
-class ListenFeed:
-    """The stateless era. One listen carries everything; a new one is opened before the old one is closed."""
+class ListenStream:
+    """Notices in the stateless era, all on one listen (2026-07-28, basic/patterns/subscriptions).
 
-    def __init__(self, session: ClientSession, owner: Subscriptions) -> None:
+    To change the filter, a new listen is opened before the old one is closed, so that no notice is missed.
+    """
+
+    def __init__(
+        self,
+        owner: Subscriptions,
+        requests: Requests[Call],
+        capabilities: Object,
+        limits: Limits,
+        backoff: Callable[[int], float],
+    ) -> None:
         self.settled = False
         self.topics: frozenset[str] = frozenset()
-        self._session = session
+        self._agenda = requests.link.agenda
+        self._requests = requests
+        self._limits = limits
+        self._backoff = backoff
         self._owner = owner
+        self._announced = _announced(capabilities)
         self._current: _Listen | None = None
         self._next: _Listen | None = None
-        self._replaced: dict[Request, tuple[_Listen, Timer]] = {}
+        """Sent, and not yet acknowledged."""
+        self._replaced: dict[Request[Call], tuple[_Listen, Timer]] = {}
         self._failures = 0
         self._gap = False
         """Notices that we wanted may have been missed."""
         self._refused: CallError | None = None
-        self._retry = Timer(session.agenda, self.start)
-        self._patience = Timer(session.agenda, self._give_up)
+        self._retry = Timer(self._agenda, self.start)
+        self._ack_timer = Timer(self._agenda, self._give_up)
 
     def start(self) -> None:
         """Open a listen, unless the one that we have asks for just what is wanted."""
-        uris, topics = frozenset(self._owner.uris), _announced(self._session.capabilities)
+        uris, topics = frozenset(self._owner.uris), self._announced
         if self._next is not None or self._retry.running:
             return
         if self._current is not None and self._current.uris == uris:
@@ -141,11 +173,11 @@ class ListenFeed:
         wanted: Object = {key: True for topic, key in FILTER_KEYS.items() if topic in topics}
         if uris:
             wanted["resourceSubscriptions"] = list(self._owner.uris)
-        request = self._session.requests.send(
+        request = self._requests.send(
             "subscriptions/listen", {"notifications": wanted}, lambda outcome: self._ended(request, outcome)
         )
         self._next = _Listen(request, uris)
-        self._patience.start(self._session.limits.ack_timeout)
+        self._ack_timer.start(self._limits.ack_timeout)
 
     def subscribe(self, uri: str) -> None:
         if self._refused is not None:
@@ -162,7 +194,7 @@ class ListenFeed:
         listen = self._next
         if listen is None or own_number(subscription) != listen.request.id:
             return
-        self._patience.stop()
+        self._ack_timer.stop()
         previous, self._current, self._next = self._current, listen, None
         if previous is not None:
             self._retire(previous)
@@ -170,7 +202,7 @@ class ListenFeed:
         listen.granted = (
             frozenset(uri for uri in uris if type(uri) is str) if type(uris) is list else frozenset()
         )
-        listen.opened_at = self._session.agenda.now
+        listen.opened_at = self._agenda.now
         topics = frozenset(topic for topic, key in FILTER_KEYS.items() if member(granted, key) is True)
         after_gap = self._gap or (previous is not None and topics != self.topics)
         self.topics, self.settled, self._gap = topics, True, False
@@ -178,25 +210,26 @@ class ListenFeed:
         for uri in [uri for uri in self._owner.uris if uri in listen.uris]:
             self._confirm(uri, listen)
         if after_gap:
-            self._session.lifecycle.rediscover()
+            self._owner.rediscover()
         self.start()
 
     def cancelled(self, id: Any) -> None:
+        """The server has ended a listen (2026-07-28, basic/patterns/cancellation)."""
         for listen in (self._current, self._next):
             if listen is not None and own_number(id) == listen.request.id:
-                self._session.link.release(listen.request)
-                self._session.requests.end(listen.request, {})
+                self._requests.link.release(listen.request)
+                self._requests.end(listen.request, {})
 
     def stop(self) -> None:
         self._retry.stop()
-        self._patience.stop()
+        self._ack_timer.stop()
         self._cancel(self._current)
         self._cancel(self._next)
         self._current = self._next = None
         for request in list(self._replaced):
             self._close_replaced(request)
 
-    def outlived(self, uri: str) -> bool:
+    def is_unwanted(self, uri: str) -> bool:
         """Whether an update comes only because a listen is still open for what is no longer wanted."""
         above = ancestors(uri)
         if any(name in self._owner.uris for name in above):
@@ -206,13 +239,13 @@ class ListenFeed:
 
     def _retire(self, listen: _Listen) -> None:
         """The server may still be debouncing a change that only the old listen will hear of."""
-        timer = Timer(self._session.agenda, functools.partial(self._close_replaced, listen.request))
-        timer.start(2 * self._session.limits.max_delay)
+        timer = Timer(self._agenda, functools.partial(self._close_replaced, listen.request))
+        timer.start(2 * self._limits.max_delay)
         self._replaced[listen.request] = listen, timer
         if len(self._replaced) > _OVERLAP:
             self._close_replaced(next(iter(self._replaced)))
 
-    def _close_replaced(self, request: Request) -> None:
+    def _close_replaced(self, request: Request[Call]) -> None:
         listen, timer = self._replaced.pop(request)
         timer.stop()
         self._cancel(listen)
@@ -224,31 +257,31 @@ class ListenFeed:
 
     def _cancel(self, listen: _Listen | None) -> None:
         if listen is not None:
-            self._session.requests.cancel(listen.request, "no longer listening")
+            self._requests.cancel(listen.request, "no longer listening")
 
     def _give_up(self) -> None:
         if self._next is not None:
-            self._session.agenda.emit(Violation("unanswered", "subscriptions/listen was not acknowledged"))
+            self._agenda.emit(Violation("unanswered", "subscriptions/listen was not acknowledged"))
             self._cancel(self._next)
             self._ended(self._next.request, CallTimeout("the server did not acknowledge the listen"))
 
-    def _ended(self, request: Request, outcome: Outcome) -> None:
+    def _ended(self, request: Request[Call], outcome: Outcome) -> None:
         if request in self._replaced:
             self._close_replaced(request)
             return
-        session, current = self._session, self._current
+        current = self._current
         if isinstance(outcome, RemoteError) and outcome.code == METHOD_NOT_FOUND and current is None:
             self._refused = outcome
         if current is not None and current.request is request:
             self._current, self.topics = None, frozenset()
-            if session.agenda.now - current.opened_at >= session.limits.stable_after:
+            if self._agenda.now - current.opened_at >= self._limits.stable_after:
                 self._failures = 0
         else:
-            self._patience.stop()
+            self._ack_timer.stop()
             self._next, self.settled = None, True
         self._gap = self._current is None
         if self._refused is None:
-            self._retry.start(session.entropy.backoff(self._failures, session.limits))
+            self._retry.start(self._backoff(self._failures))
             self._failures += 1
         if current is not None and self._current is None:
             self._owner.lost("the server ended the listen" if isinstance(outcome, dict) else str(outcome))
