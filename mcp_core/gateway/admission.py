@@ -125,7 +125,7 @@ class Admission:
             wrapped = object_param(call.params, "arguments")
             entry = self._hub.registry.entries[TOOLS][facade.CALL["name"]]
             if entry.input is not None and (problem := entry.input.problem(wrapped)):
-                call.session.inbound.answer(call, tool_error(f"Invalid arguments for {entry.key}: {problem}"))
+                call.answer(tool_error(f"Invalid arguments for {entry.key}: {problem}"))
                 return False
             call.params = {**call.params, "name": wrapped["name"], "arguments": wrapped.get("arguments")}
             call.tag |= _UNWRAPPED
@@ -152,7 +152,7 @@ class Admission:
             raise ProtocolError(INTERNAL_ERROR, backend.explain(f"it is still {backend.status}"))
         if call.tag & _UNWRAPPED:
             message = f"There is no tool {excerpt(name)}. Use {facade.SEARCH['name']} to see what there is."
-            call.session.inbound.answer(call, tool_error(message))
+            call.answer(tool_error(message))
             return False
         return True
 
@@ -161,7 +161,7 @@ class Admission:
         registry = self._catalog.registry_for(owner_of(call))
         route = self._catalog.route_uri(registry, uri)
         if route is None:
-            call.session.inbound.answer(call, shape_error(call, ResourceNotFound(uri)))
+            call.answer(shape_error(call, ResourceNotFound(uri)))
             return False
         if uri not in registry.entries[RESOURCES]:
             call.view = Registry()
@@ -184,7 +184,7 @@ class Admission:
                     return  # Otherwise there was no room for it, and the client has been told.
             self._subscriptions.remove(call.session, uri)
             if refusal is not None and not call.ended:
-                call.session.inbound.answer(call, refusal)
+                call.answer(refusal)
 
         self._subscriptions.add(call, [uri], subscribed)
         return False
@@ -205,7 +205,7 @@ class Admission:
             raise ProtocolError(INVALID_PARAMS, f"Too many subscriptions: the limit subscriptions is {limit}")
 
     def _wait_for_start(self, call: ServerCall) -> bool:
-        call.session.inbound.hold(call)
+        call.hold()
         call.park(lambda: self._early.pop(call, None))
         self._early[call] = None
         return False
@@ -222,7 +222,7 @@ class Admission:
             self.questions.pop(0)()
 
     def _hold(self, call: ServerCall, stage: int) -> Callable[[], None]:
-        call.session.inbound.hold(call)
+        call.hold()
         call.tag |= stage
         return lambda: self._go_on(call)
 

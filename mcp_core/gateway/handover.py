@@ -63,7 +63,7 @@ class Handover(Link):
 
         def replied(reply: Any) -> None:
             if reply is None and not call.ended:
-                call.session.inbound.answer(call, ProtocolError(INTERNAL_ERROR, _GONE))
+                call.answer(ProtocolError(INTERNAL_ERROR, _GONE))
             elif not call.ended:
                 timer.start(self._hub.limits.replica_timeout)
 
@@ -86,11 +86,9 @@ class Handover(Link):
             return
         del self._sent[message["round"]]
         if (error := sent.get("error")) is not None:
-            call.session.inbound.answer(
-                call, ProtocolError(error["code"], error["message"], error.get("data"))
-            )
+            call.answer(ProtocolError(error["code"], error["message"], error.get("data")))
         else:
-            call.session.inbound.answer(call, sent["result"])
+            call.answer(sent["result"])
 
     # On the replica that asked.
 

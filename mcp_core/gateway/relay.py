@@ -108,7 +108,6 @@ class Relay:
         """The client's open call. Each round of a stateless client brings a new one."""
         self._context = context
         self._agenda = context.hub.agenda
-        self._budget = context.hub.budgets.tasks
         self._route = route
         self._method = call.method
         self._size, self._charged = call.size, 0
@@ -305,7 +304,7 @@ class Relay:
             return
         if call.task is None:
             try:
-                self._budget.take(self._size - self._charged)
+                hub.budgets.tasks.take(self._size - self._charged)
             except ProtocolError as refusal:
                 self._deliver(call, refusal)
                 return
@@ -355,7 +354,8 @@ class Relay:
         """`outcome` is the label under which the metrics count the call."""
         self._move(event)
         self.client_call = None
-        self._budget.give_back(self._charged)
+        if self._charged:
+            self._context.hub.budgets.tasks.give_back(self._charged)
         self._stop_waiting()
         backend, given_up = self._route.backend, self._backend_call.outcome is None
         self._backend_call.tag = None
@@ -378,7 +378,7 @@ class Relay:
 def conclude(call: ServerCall, outcome: _Outcome) -> None:
     """Give a client's call its outcome, even if it is a task that still waits for an answer."""
     if call.phase is RUNNING:
-        call.session.respond(call, outcome, now=call.session.agenda.now)
+        call.session.respond(call, outcome, now=call.hub.agenda.now)
     elif isinstance(outcome, InputRequired):
         raise Misuse("it asked again before its last question was answered")
     elif not call.ended and call.task is not None:

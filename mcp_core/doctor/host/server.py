@@ -199,7 +199,7 @@ def _say(call: ServerCall, text: str = "Done.") -> None:
         "prompts/get": {"messages": [{"role": "user", "content": block}]},
         "resources/read": {"contents": [{"uri": call.params.get("uri"), "text": text}]},
     }
-    call.session.respond(call, results[call.method], now=call.session.agenda.now)
+    call.session.respond(call, results[call.method], now=call.hub.agenda.now)
 
 
 def _tool(
