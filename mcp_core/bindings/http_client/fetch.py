@@ -33,7 +33,7 @@ class HttpRequest:
     body: bytes = field(default=b"", repr=False)
     repeatable: bool = False
     """It changes nothing, so it may be sent again if a reused connection turns out to be dead."""
-    lane: Traffic = None
+    traffic: Traffic = None
     """Which of the pool's limits on connections it counts against; with None, it never queues.
 
     The limits are separate because a call may be waiting for a notification, an answer or a stream.

@@ -36,9 +36,9 @@ class Pool(Transport):
         self._quotas: dict[Traffic, _Quota] = {"calls": _Quota(), "notices": _Quota(), None: _Quota()}
 
     def start(self, fetch: Fetch, *, fresh: bool = False) -> None:
-        url, quota = fetch.address.url, self._quotas[fetch.address.lane]
+        url, quota = fetch.address.url, self._quotas[fetch.address.traffic]
         fetch.may_have_arrived = False
-        if fetch.address.lane is not None and quota.busy >= self.limits.pool_connections:
+        if fetch.address.traffic is not None and quota.busy >= self.limits.pool_connections:
             quota.queue[fetch] = None
             fetch.on_abort = lambda: quota.queue.pop(fetch)
             return
@@ -64,7 +64,7 @@ class Pool(Transport):
         self._idle.pop(connection, None)
 
     def ended(self, fetch: Fetch) -> None:
-        quota = self._quotas[fetch.address.lane]
+        quota = self._quotas[fetch.address.traffic]
         quota.busy -= 1
         if quota.queue:
             self.start(quota.queue.popitem(last=False)[0])

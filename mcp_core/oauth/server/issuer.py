@@ -52,4 +52,4 @@ def ask(url: Url, headers: Headers | None = None, body: bytes = b"") -> Flow[Obj
 
 def _request(url: Url, headers: Headers | None = None, body: bytes = b"") -> HttpRequest:
     headers = {"accept": JSON, "user-agent": "mcp-sansio", **(headers or {})}
-    return HttpRequest("POST" if body else "GET", url, headers, body, repeatable=True, lane="calls")
+    return HttpRequest("POST" if body else "GET", url, headers, body, repeatable=True, traffic="calls")
