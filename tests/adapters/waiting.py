@@ -1,14 +1,14 @@
-"""Waiting for something that must happen. The patience only bounds a failure."""
+"""Waiting for something that must happen. `MAX_WAIT` only bounds a test that fails."""
 
 import time
 
 import anyio
 
-PATIENCE = 15
+MAX_WAIT = 15
 
 
 def eventually(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + MAX_WAIT
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.002)
@@ -16,7 +16,7 @@ def eventually(condition):
 
 
 async def until(condition):
-    with anyio.fail_after(PATIENCE):
+    with anyio.fail_after(MAX_WAIT):
         while not (value := condition()):
             await anyio.sleep(0.002)
     return value

@@ -13,7 +13,7 @@ from collections import Counter
 
 from . import flatness
 from .peers import NEW, OLD, WAYS, OnHttp, text_of, visit
-from .processes import HOST, PATIENCE, Fault, Program, as_backend, command, require, until
+from .processes import HOST, MAX_WAIT, Fault, Program, as_backend, command, require, until
 
 WAVES = 40
 SHARES = {"stdio": 0.68, "HTTP session": 0.08, "stateless HTTP": 0.08, "WebSocket": 0.15, "legacy SSE": 0.01}
@@ -25,8 +25,8 @@ LIMITS = {
     "session_idle": 20,
     # Backends are killed far more often than real ones die, and on a machine that the load keeps busy.
     "backoff_ceiling": 0.5,
-    "backend_wait": PATIENCE,
-    "probe_timeout": PATIENCE,
+    "backend_wait": MAX_WAIT,
+    "probe_timeout": MAX_WAIT,
 }
 
 
@@ -94,7 +94,7 @@ class Load:
     async def _wave(self, wave, calls):
         """Half of each transport's calls are a client's that stays, and half are a passing visitor's."""
         try:
-            async with asyncio.timeout(2 * PATIENCE), asyncio.TaskGroup() as group:
+            async with asyncio.timeout(2 * MAX_WAIT), asyncio.TaskGroup() as group:
                 for way, share in SHARES.items():
                     count, resident = math.ceil(calls * share / 2), self._residents[way][0]
                     group.create_task(self._work(resident, f"{wave}r{list(WAYS).index(way)}", count))

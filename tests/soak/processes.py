@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 MIB = 1024 * 1024
 HOST = "127.0.0.1"
-PATIENCE = 60
+MAX_WAIT = 60
 
 
 class Fault(Exception):
@@ -29,7 +29,7 @@ def require(condition, fault):
 
 async def until(check, fault):
     """Wait for an async check to pass. `fault` gives the words for when it never does."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + MAX_WAIT
     while not (found := await check()):
         if time.monotonic() > deadline:
             raise Fault(fault())

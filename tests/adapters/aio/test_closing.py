@@ -11,7 +11,7 @@ import pytest
 from mcp_adapters import Client, Context, Limits, Server
 from mcp_core import CallCancelled, CallError, Misuse, RemoteError
 from tests.adapters.processes.running import command
-from tests.adapters.waiting import PATIENCE, until
+from tests.adapters.waiting import MAX_WAIT, until
 
 pytestmark = pytest.mark.anyio
 
@@ -196,7 +196,7 @@ async def test_a_reader_of_events_is_woken_by_the_close(client, steps):
             pass
         steps.append("ended")
 
-    with anyio.fail_after(PATIENCE):
+    with anyio.fail_after(MAX_WAIT):
         async with anyio.create_task_group() as group, client() as c:
             group.start_soon(read, c.events())
     assert steps == ["left", "ended"]

@@ -11,7 +11,7 @@ import pytest
 
 from mcp_adapters import Client, Context
 from mcp_core import Asked, CallError, Misuse
-from tests.adapters.waiting import PATIENCE
+from tests.adapters.waiting import MAX_WAIT
 
 TWO_SERVERS = """
 import anyio, signal, sys
@@ -32,7 +32,7 @@ anyio.run(main, backend=sys.argv[1])
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
 def test_sigterm_stops_every_server_on_the_loop(anyio_backend):
     command = [sys.executable, "-c", TWO_SERVERS, anyio_backend]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=MAX_WAIT)
     assert (done.returncode, done.stdout, done.stderr) == (0, f"{signal.SIG_DFL.name}\n", "")
 
 
@@ -47,7 +47,7 @@ def test_a_loop_with_eager_tasks_starts_none_of_ours_early(server, client, logge
 
     async def main():
         asyncio.get_running_loop().set_task_factory(asyncio.eager_task_factory)
-        async with asyncio.timeout(PATIENCE), client(on_sample=answer) as connected:
+        async with asyncio.timeout(MAX_WAIT), client(on_sample=answer) as connected:
             with contextlib.suppress(CallError):
                 await connected.call_tool("ask")
 

@@ -10,7 +10,7 @@ import threading
 
 import pytest
 
-from tests.adapters.waiting import PATIENCE
+from tests.adapters.waiting import MAX_WAIT
 
 from .running import command, status
 
@@ -59,7 +59,7 @@ def start(request):
 
 
 def ends_cleanly(process, data=None):
-    output, errors = process.communicate(data, timeout=PATIENCE)
+    output, errors = process.communicate(data, timeout=MAX_WAIT)
     assert process.returncode == 0 and b"cleaned up" in errors and b"Traceback" not in errors, errors
     return (output or b"").splitlines()
 
@@ -85,7 +85,7 @@ def test_neither_prints_nor_child_processes_can_touch_the_protocol(start):
     code = "print('stray'), os.write(1, b'raw\\n'), os.system('cat; echo child'), sys.stdin.read()"
     send(process, call(1, "evaluate", code=code))
     assert text(process.stdout.readline()) == "(None, 4, 0, '')"
-    output, errors = process.communicate(call(2, "echo", text="still here"), timeout=PATIENCE)
+    output, errors = process.communicate(call(2, "echo", text="still here"), timeout=MAX_WAIT)
     assert text(output) == "still here"
     assert errors.splitlines() == [b"printed before the start", b"stray", b"raw", b"child", b"cleaned up"]
 
@@ -100,7 +100,7 @@ def test_sigterm_finishes_accepted_work_and_cleans_up(start):
     send(process, call(1, "echo", text="slow", delay=0.3) + call(2, "echo", text="quick"))
     assert text(process.stdout.readline()) == "quick"
     process.terminate()
-    process.wait(PATIENCE)
+    process.wait(MAX_WAIT)
     assert [*map(text, ends_cleanly(process))] == ["slow"]
 
 
@@ -119,7 +119,7 @@ def test_ctrl_c_ends_busy_handlers_without_a_traceback(start):
     send(process, call(1, "wait") + call(2, "block"))
     hear(process, b"blocking")
     process.send_signal(signal.SIGINT)
-    process.wait(PATIENCE)
+    process.wait(MAX_WAIT)
     ends_cleanly(process)
 
 
@@ -128,7 +128,7 @@ def test_a_client_that_closes_its_reading_end_ends_the_server(start):
     process.stdout.close()
     process.stdout = None
     send(process, call(1, "wait") + call(2, "echo"))
-    process.wait(PATIENCE)
+    process.wait(MAX_WAIT)
     ends_cleanly(process)
 
 

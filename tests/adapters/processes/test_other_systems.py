@@ -12,7 +12,7 @@ from mcp_adapters.aio import connections, windows_sockets
 from mcp_adapters.aio.loop import Loop
 from mcp_adapters.aio.streams import ThreadStream, in_daemon_thread
 from mcp_adapters.processes import _which_on_windows
-from tests.adapters.waiting import PATIENCE
+from tests.adapters.waiting import MAX_WAIT
 
 from .running import alive, command
 
@@ -41,7 +41,7 @@ async def test_a_threads_read_loses_nothing_when_its_wait_is_cancelled():
 
 
 async def test_any_error_in_a_thread_reaches_its_waiter():
-    with anyio.fail_after(PATIENCE), pytest.raises(ZeroDivisionError):
+    with anyio.fail_after(MAX_WAIT), pytest.raises(ZeroDivisionError):
         await in_daemon_thread(Loop(), lambda: 1 / 0)
 
 
@@ -58,7 +58,7 @@ async def test_pipes_on_threads_carry_calls_and_end_with_a_frozen_server(monkeyp
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
 async def test_a_socket_closed_under_the_watcher_spoils_no_other_wait():
     ours, theirs = socket.socketpair()
-    with ours, theirs, anyio.fail_after(PATIENCE):
+    with ours, theirs, anyio.fail_after(MAX_WAIT):
         await windows_sockets.wait_readable(-1)  # The descriptor of a closed socket.
         await windows_sockets.wait_writable(ours.fileno())
         with anyio.move_on_after(0.05) as silence:

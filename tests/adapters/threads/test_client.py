@@ -20,7 +20,7 @@ from mcp_adapters.threads import Client
 from mcp_adapters.threads.network import ClientStream, Site
 from mcp_adapters.threads.runtime import serving
 from mcp_core import CallCancelled, CallTimeout, ConnectionLost, Misuse, RemoteError
-from tests.adapters.waiting import PATIENCE, eventually
+from tests.adapters.waiting import MAX_WAIT, eventually
 
 from .served import echo
 
@@ -73,7 +73,7 @@ def test_background_calls_are_futures_to_the_standard_library(server, waits):
     server.add_tool(echo)
     with Client(server) as client:
         slow, quick, bad = (client.start_tool(*call) for call in (["wait"], ["echo", {"text": "a"}], ["no"]))
-        assert concurrent.futures.wait([quick, bad], PATIENCE).done == {quick, bad}
+        assert concurrent.futures.wait([quick, bad], MAX_WAIT).done == {quick, bad}
         assert asyncio.run(awaited(client.start_tool("echo", {"text": "b"}))).text == "b"
         assert isinstance(bad.exception(), RemoteError)
         assert (quick.cancel(), quick.result().text) == (False, "a")
@@ -85,7 +85,7 @@ def test_background_calls_are_futures_to_the_standard_library(server, waits):
         for kind in (concurrent.futures.CancelledError, CallCancelled):
             with pytest.raises(kind):
                 slow.result()
-        assert list(concurrent.futures.as_completed([slow], PATIENCE)) == [slow]
+        assert list(concurrent.futures.as_completed([slow], MAX_WAIT)) == [slow]
         eventually(lambda: waits[0].cancelled)
 
 
@@ -94,7 +94,7 @@ def test_a_futures_callbacks_run_in_order_and_may_call_the_client(server):
 
     @server.tool
     def count(ctx: Context):
-        added.wait(PATIENCE)
+        added.wait(MAX_WAIT)
         ctx.progress(1)
         ctx.progress(2)
 
@@ -123,8 +123,8 @@ def test_closing_from_another_thread_ends_calls_and_events(server, waits):
         call, events = pool.submit(client.call_tool, "wait"), pool.submit(list, client.events())
         eventually(lambda: waits)
         client.close()
-        assert isinstance(call.exception(PATIENCE), CallCancelled)
-        assert events.result(PATIENCE)
+        assert isinstance(call.exception(MAX_WAIT), CallCancelled)
+        assert events.result(MAX_WAIT)
 
 
 def test_another_thread_can_end_a_wait_for_events(server):
@@ -249,4 +249,4 @@ def test_tls_is_verified_and_carries_large_messages_both_ways_at_once(server, sc
                 Client(url).connect()
         finally:
             host.should_exit = True
-            thread.join(PATIENCE)
+            thread.join(MAX_WAIT)

@@ -13,7 +13,7 @@ from mcp_adapters import Command, Limits
 from mcp_adapters.threads import Client
 from mcp_core import ConnectionLost, Stderr
 from tests.adapters.processes.running import alive, command
-from tests.adapters.waiting import PATIENCE, eventually
+from tests.adapters.waiting import MAX_WAIT, eventually
 
 from . import served
 
@@ -38,7 +38,7 @@ def host(source, **options):
         [sys.executable, "-W", "ignore::DeprecationWarning", "-c", head + textwrap.dedent(source)],
         capture_output=True,
         text=True,
-        timeout=4 * PATIENCE,
+        timeout=4 * MAX_WAIT,
         **options,
     )
     assert (done.returncode, done.stderr) == (0, "")
@@ -59,7 +59,7 @@ def test_neither_side_imports_an_event_loop_and_sigterm_ends_the_http_server():
             with Client(url) as client:
                 client.tools()
                 process.terminate()
-                assert (process.wait(PATIENCE), process.stderr.read()) == (0, "cleaned up\n")
+                assert (process.wait(MAX_WAIT), process.stderr.read()) == (0, "cleaned up\n")
         finally:
             process.kill()
 
@@ -138,7 +138,7 @@ def test_serve_refuses_an_async_handler_in_one_sentence(tmp_path):
     )
     ping = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "ping"})
     arguments = [*SERVE[:4], tmp_path / "app.py", *SERVE[5:]]
-    done = subprocess.run(arguments, input=ping, capture_output=True, text=True, timeout=PATIENCE)
+    done = subprocess.run(arguments, input=ping, capture_output=True, text=True, timeout=MAX_WAIT)
     assert (done.returncode, done.stdout) == (1, "")
     assert "the tool fetch is async" in done.stderr and "Traceback" not in done.stderr
 

@@ -24,7 +24,7 @@ from mcp_adapters import Context, HttpSettings, Limits, Server
 from mcp_adapters.threads import Client
 from mcp_core import CatalogChanged
 from tests.adapters.app.suite.reading import first
-from tests.adapters.waiting import PATIENCE, eventually
+from tests.adapters.waiting import MAX_WAIT, eventually
 
 from .served import echo
 
@@ -44,7 +44,7 @@ def hosted(app):
     finally:
         host.task_dispatcher.shutdown()
         host.trigger.pull_trigger(lambda: waitress.wasyncore.close_all(host._map))
-        thread.join(PATIENCE)
+        thread.join(MAX_WAIT)
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ def test_mounted_in_flask_it_streams_progress_questions_and_changes(server, site
     def work(ctx: Context) -> str:
         word = ctx.sample("word", "Say.").text
         ctx.progress(1)
-        assert heard.wait(PATIENCE)  # A buffered response would never let this happen.
+        assert heard.wait(MAX_WAIT)  # A buffered response would never let this happen.
         return word * 300_000
 
     with Client(f"{site}/tools{path}", revisions=[era], on_sample=lambda params: "hi") as client:
@@ -136,12 +136,12 @@ def test_it_starts_at_the_first_request_and_again_after_a_start_that_failed(serv
 
 def test_closing_finishes_accepted_calls_and_refuses_later_ones(server):
     entered, gate = threading.Event(), threading.Event()
-    server.add_tool(lambda: entered.set() or (gate.wait(PATIENCE) and "finished"), name="slow")
+    server.add_tool(lambda: entered.set() or (gate.wait(MAX_WAIT) and "finished"), name="slow")
     server.add_tool(echo)
     app = server.wsgi_app()
     with concurrent.futures.ThreadPoolExecutor() as pool:
         accepted = pool.submit(post, app, "slow")
-        assert entered.wait(PATIENCE)
+        assert entered.wait(MAX_WAIT)
         pool.submit(app.close)
         eventually(lambda: post(app, "echo", {"text": "a"})[0] == 503)
         gate.set()
@@ -188,7 +188,7 @@ def test_a_worker_forked_from_a_running_app_starts_its_own_server(tmp_path):
                     facts = client.call_tool("facts").structured_content
             finally:
                 master.terminate()
-                said = master.communicate(timeout=PATIENCE)[1]
+                said = master.communicate(timeout=MAX_WAIT)[1]
     assert facts["started_in"] == facts["pid"] != master.pid
     assert said.count("cleaned up") == 2 and "Traceback" not in said, said
 

@@ -4,7 +4,7 @@ import pytest
 
 from mcp_adapters import Context, Limits, Overflow
 from mcp_core import Asked, CallCancelled, Completed, Failed, Logged, Progressed, Started
-from tests.adapters.waiting import PATIENCE, eventually
+from tests.adapters.waiting import MAX_WAIT, eventually
 
 from .reading import first, only, through
 
@@ -134,7 +134,7 @@ def test_a_wait_for_an_event_can_time_out_or_be_ended(server, connect):
     server.add_tool(lambda: "", name="quick")
     client = connect(server)
     events, call = client.events(), client.start_tool("quick")
-    while not isinstance(events.get(PATIENCE), Completed):
+    while not isinstance(events.get(MAX_WAIT), Completed):
         pass
     assert call.done() and call.cancel() is False
     with pytest.raises(TimeoutError, match=r"0\.01 seconds"):

@@ -5,7 +5,7 @@ import pytest
 
 from mcp_adapters import Context, Limits, MemoryStore, ProtocolError, Server, ToolError
 from mcp_core import CallCancelled, CallError, HttpError, RemoteError, TaskChanged
-from tests.adapters.waiting import PATIENCE, eventually
+from tests.adapters.waiting import MAX_WAIT, eventually
 
 from .reading import first
 
@@ -42,7 +42,7 @@ def test_a_task_reports_progress_and_asks_questions(server, connect, gate):
 
     # A status is only seen if it lasts: over HTTP its notice can overtake the task's creation.
     seen = threading.Event()
-    client = connect(server, on_elicit=lambda params: seen.wait(PATIENCE) and accept(params))
+    client = connect(server, on_elicit=lambda params: seen.wait(MAX_WAIT) and accept(params))
     events = client.events()
     call = client.start_tool("work")
     assert first(events, TaskChanged, status="input_required").task_id == call.task_id

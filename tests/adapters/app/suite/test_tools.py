@@ -6,7 +6,7 @@ import pytest
 
 from mcp_adapters import Context, ProtocolError, Server, ToolError
 from mcp_core import CallCancelled, CallTimeout, Misuse, RemoteError, models
-from tests.adapters.waiting import PATIENCE, eventually
+from tests.adapters.waiting import MAX_WAIT, eventually
 
 
 @dataclasses.dataclass
@@ -125,7 +125,7 @@ def test_a_value_that_is_not_json_fails_only_its_call(server, connect, logged_er
 
 def test_plain_handlers_run_side_by_side(server, connect):
     barrier = threading.Barrier(50)
-    server.add_tool(lambda: barrier.wait(PATIENCE), name="meet")
+    server.add_tool(lambda: barrier.wait(MAX_WAIT), name="meet")
     client = connect(server)
     calls = [client.start_tool("meet") for _ in range(50)]
     assert sorted(int(call.result().text) for call in calls) == list(range(50))
@@ -181,8 +181,8 @@ def test_a_tool_that_cannot_be_offered_is_refused_at_once(server):
 def test_the_reason_for_a_cancellation_is_logged(server, connect, gate, caplog):
     caplog.set_level("DEBUG", "mcp_adapters.server")
     started = threading.Event()
-    server.add_tool(lambda: started.set() or gate.wait(PATIENCE), name="stall")
+    server.add_tool(lambda: started.set() or gate.wait(MAX_WAIT), name="stall")
     call = connect(server).start_tool("stall")
-    assert started.wait(PATIENCE)
+    assert started.wait(MAX_WAIT)
     call.cancel()
     eventually(lambda: re.search(r"Cancelled tools/call: .*(cancelled|closed the stream)", caplog.text))
