@@ -89,6 +89,8 @@ class Notified:
     params: Object
     session: Any = field(default=None, repr=False, eq=False)
     """On a server, the session that it came on."""
+    via: Any = field(default=None, repr=False, eq=False)
+    """On a server, the HTTP request that carried it."""
 
 
 @define

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..actions import Abort, Ended, Received
+from ..machine.via import RequestHeaders, Via
 
 if TYPE_CHECKING:
     from ..errors import ProtocolError
@@ -85,6 +86,7 @@ class ServerCall:
         "task",
         "throttle",
         "unpark",
+        "via",
         "view",
     )
 
@@ -100,6 +102,7 @@ class ServerCall:
         route: Any,
         principal: Principal | None,
         size: int,
+        via: Via | None = None,
     ) -> None:
         self.session = session
         self.hub: Hub = session.hub
@@ -113,6 +116,8 @@ class ServerCall:
         self.route = route
         self.principal = principal
         self.size = size
+        self.via = via
+        """The HTTP request that carried it, or the handshake of its WebSocket."""
         self.arguments: Object = params
         """A tool's or a prompt's arguments, a template's variables, or else the params."""
         self.answers: Object = {}
@@ -140,6 +145,11 @@ class ServerCall:
         """Its session holds it as an open request, and still owes the client a response."""
         self.changes_seen = 0
         """The announcer's `version` when the call was first held."""
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        """Those of `via`, by name in any letter case. It is empty where there is no HTTP."""
+        return RequestHeaders({} if self.via is None else self.via.headers)
 
     @property
     def aborted(self) -> bool:

@@ -22,6 +22,7 @@ from ..machine.batch import Batch, open_batch
 from ..machine.budget import memory_size, short_key
 from ..machine.link import Link
 from ..machine.requests import Requests
+from ..machine.via import Via
 from ..principal import Principal
 from ..protocol.eras import Peer, choose, shake_hands
 from ..protocol.extensions import check_method
@@ -114,24 +115,26 @@ class ServerSession(Machine):
         route: Any = None,
         principal: Principal | None = None,
         size: int = 0,
+        via: Via | None = None,
     ) -> ServerCall | None:
         """Take one decoded message, and return the call that it opened, if any. This never raises.
 
-        `size` is the message's length in bytes, which counts against the connection's budget.
+        `size` is the message's length in bytes, which counts against the connection's budget. `via` is the
+        HTTP request that carried it, which gives the call its `headers`.
         """
         self.agenda.now = now
         if self.closed:
             self.link.release(route)
         elif type(message) is not list:
-            return self._receive(message, self.link, route, principal, size)
+            return self._receive(message, self.link, route, principal, size, via)
         else:
             revision = self.peer.revision if self.peer else PLAIN_JSON_RPC
             batch = open_batch(message, size, self.link, self.inbound, revision, self.hub.limits)
             if isinstance(batch, Malformed):
-                self._receive(batch, self.link, route, principal, 0)
+                self._receive(batch, self.link, route, principal, 0, via)
             else:
                 for member in message:
-                    self._receive(member, batch, route, principal, 0)
+                    self._receive(member, batch, route, principal, 0, via)
         return None
 
     def resume(self, *, now: float) -> None:
@@ -323,11 +326,17 @@ class ServerSession(Machine):
             self._end_drain()
 
     def _receive(
-        self, message: Any, link: Link, route: Any, principal: Principal | None, size: int
+        self,
+        message: Any,
+        link: Link,
+        route: Any,
+        principal: Principal | None,
+        size: int,
+        via: Via | None,
     ) -> ServerCall | None:
         request = parse(message)
         if type(request) is not IncomingRequest or (id := request.id) is None:
-            self._take_other(request, link, route)
+            self._take_other(request, link, route, via)
             return None
         method, params = request.method, request.params
         try:
@@ -339,16 +348,20 @@ class ServerSession(Machine):
             self._refuse(id, refusal, link, route)
             return None
         self._last_revision = peer.revision
-        call = self.hub.call_class(self, id, method, params, meta, peer, link, route, principal, size)
+        call = self.hub.call_class(self, id, method, params, meta, peer, link, route, principal, size, via)
         self.dispatch(call)
         return call
 
     def _take_other(
-        self, parsed: IncomingRequest | IncomingResponse | Malformed, link: Link, route: Any
+        self,
+        parsed: IncomingRequest | IncomingResponse | Malformed,
+        link: Link,
+        route: Any,
+        via: Via | None,
     ) -> None:
         """Handle a notification, a response or a malformed message."""
         if isinstance(parsed, IncomingRequest):
-            self._take_notice(parsed)
+            self._take_notice(parsed, via)
         elif isinstance(parsed, IncomingResponse):
             self.requests.settle(parsed)
         else:
@@ -360,14 +373,14 @@ class ServerSession(Machine):
                 return
         link.release(route)
 
-    def _take_notice(self, notice: IncomingRequest) -> None:
+    def _take_notice(self, notice: IncomingRequest, via: Via | None) -> None:
         if notice.method == "notifications/cancelled":
             reason = excerpt(notice.params.get("reason") or "the client cancelled the call")
             # In a shared session, the id could be that of another client's call.
             if not self.shared:
                 self.inbound.cancel(notice.params.get("requestId"), reason)
         elif notice.method not in ("notifications/initialized", "notifications/progress"):
-            self.agenda.emit(Notified(notice.method, notice.params, self))
+            self.agenda.emit(Notified(notice.method, notice.params, self, via))
 
     def _refuse(self, id: Id | None, error: ProtocolError, link: Link, route: Any) -> None:
         message = response(id, error, self._last_revision)

@@ -110,6 +110,7 @@ class RecordedSession(ServerSession):
         hub.tap.run("session", {"shared": shared}, lambda: make(hub, port, shared=shared), self)
 
     def take_input(self, name: str, args: Object, act: Callable[[], Any]) -> Any:
+        args.pop("via", None)  # Headers stay out of a trace. No decision of a session depends on them.
         return self.tap.run(name, args, act, self)
 
 

@@ -72,7 +72,7 @@ ONLY = {
     "Question": "kind method params call tag",
     "Revision": "name stateless",
     "ServerCall": "session id method params meta arguments entry target peer principal round answers state "
-    "aborted ended tag",
+    "headers via aborted ended tag",
     "ServerSession": "() id peer closed receive postpone respond progress log notify start_task "
     f"interrupt_stream abort finish close {MACHINE}",
     "SimulatedStore": "delay failure values",

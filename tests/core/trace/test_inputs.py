@@ -87,7 +87,7 @@ def test_every_public_method_is_recorded_or_is_no_input(machine):
 def test_every_argument_of_an_input_has_a_type_that_a_trace_can_hold(machine):
     for method in [*INPUTS[machine].values(), machine.__init__]:
         for name, annotation in method.__annotations__.items():
-            if name not in ("return", "hub", "link", "agenda"):
+            if name not in ("return", "hub", "link", "agenda", "via"):  # None of these is recorded.
                 text = annotation.__name__ if type(annotation) is type else str(annotation)
                 words = {
                     word.rpartition(".")[2] for word in text.translate(dict.fromkeys(b"[],|", " ")).split()
