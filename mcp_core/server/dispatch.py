@@ -32,8 +32,12 @@ def _call_tool(call: ServerCall) -> None:
     arguments = call.arguments = object_param(params, "arguments")
     refusal = None
     if entry.input is not None and (problem := entry.input.problem(arguments)):
-        # This is a tool error and no protocol error, so that the model can correct itself (SEP-1303).
-        refusal = tool_error(f"Invalid arguments for the tool {entry.key}: {problem}")
+        if entry.mender is not None:
+            call.arguments = entry.mender.mend(arguments)
+            problem = entry.input.problem(call.arguments)
+        if problem:
+            # This is a tool error and no protocol error, so that the model can correct itself (SEP-1303).
+            refusal = tool_error(f"Invalid arguments for the tool {entry.key}: {problem}")
     as_task = (entry.task_support is not None or "task" in params) and tasks.wanted(call, entry)
     if as_task and call.peer.revision.tasks == "core":
         # In this dialect a call that asks for a task is answered with one, even if it fails (2025-11-25,

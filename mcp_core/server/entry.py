@@ -8,6 +8,7 @@ from typing import Any
 from ..errors import Misuse
 from ..limits import DEFAULT_LIMITS, Limits
 from ..principal import check_scopes
+from ..protocol.arguments import Mender
 from ..protocol.lists import RESOURCES, TEMPLATES, TOOLS, item_problem, kind_named
 from ..protocol.routing_headers import Mirrors, mirrors
 from ..protocol.schemas import Schema
@@ -28,9 +29,15 @@ class Entry:
     handler calls `start_task`.
     With `checked=False`, arguments and results are somebody else's to validate.
     A caller that has a principal needs all of a tool's `scopes`.
+
+    Arguments that do not fit are mended where they can be: `convert` takes the JSON in a string and leaves
+    out a null, and `ignore_unknown` drops what the schema forbids. They are checked against `accepts` in
+    place of the `inputSchema`, where the handler judges some of them itself.
+    A list is in the order of `rank`, and then of name or URI.
     """
 
     __slots__ = (
+        "accepts",
         "ask_first",
         "completer",
         "digest",
@@ -38,8 +45,11 @@ class Entry:
         "item",
         "key",
         "kind",
+        "mender",
         "mirrors",
         "output",
+        "place",
+        "rank",
         "scopes",
         "target",
         "task_support",
@@ -56,6 +66,10 @@ class Entry:
         ask_first: bool = False,
         checked: bool = True,
         scopes: str | Iterable[str] = (),
+        convert: bool = False,
+        ignore_unknown: bool = False,
+        accepts: Object | None = None,
+        rank: int | None = None,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
         self.kind = kind_named(kind)
@@ -63,6 +77,9 @@ class Entry:
         if problem := item_problem(self.kind, self.item):
             raise Misuse(problem)
         self.key: str = self.item[self.kind.key]
+        self.rank = rank
+        self.place = self.key if rank is None else f"{rank:020}\0{self.key}"
+        """What its list is sorted by, and a cursor names."""
         self.target = target
         self.completer = completer
         self.ask_first = ask_first
@@ -74,6 +91,11 @@ class Entry:
         self.task_support: str | None = support if support in ("optional", "required") else None
         self.input: Schema | None = None
         self.output: Schema | None = None
+        self.accepts: Object | None = snapshot(accepts, limits) if accepts else None
+        self.mender: Mender | None = None
+        if self.kind is TOOLS and (convert or ignore_unknown):
+            schema = self.accepts or self.item["inputSchema"]
+            self.mender = Mender(schema, convert=convert, ignore_unknown=ignore_unknown, limits=limits)
         self.mirrors: Mirrors = ()
         self.template: UriTemplate | None = None
         try:
@@ -87,7 +109,7 @@ class Entry:
                 raise Misuse("a tool's name has 1 to 128 letters, digits, '_', '-' and '.'")
             self.mirrors = mirrors(self.item["inputSchema"])
             if checked:
-                self.input = Schema(self.item["inputSchema"], limits)
+                self.input = Schema(self.accepts or self.item["inputSchema"], limits)
                 if self.item.get("outputSchema") is not None:
                     self.output = Schema(self.item["outputSchema"], limits)
         elif self.kind is TEMPLATES:

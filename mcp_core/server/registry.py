@@ -1,6 +1,7 @@
 """What a server offers now, in a fixed order, with enough history to tell who needs a notice."""
 
 import bisect
+import operator
 from typing import Any, NamedTuple
 
 from ..protocol.lists import KINDS, RESOURCES, TEMPLATES, TOPICS, Kind
@@ -9,6 +10,8 @@ from ..revisions import Revision
 from ..wire.codec import Object
 from ..wire.cursors import read_cursor, write_cursor
 from .entry import Entry
+
+_PLACE = operator.attrgetter("place")
 
 
 class Mark(NamedTuple):
@@ -25,7 +28,7 @@ class Registry:
     def __init__(self) -> None:
         self.entries: dict[Kind, dict[str, Entry]] = {kind: {} for kind in KINDS.values()}
         self.marks = dict.fromkeys(TOPICS, Mark(0, 0))
-        self._order: dict[Kind, list[str]] = {}
+        self._order: dict[Kind, list[Entry]] = {}
         self._read = dict.fromkeys(TOPICS, 0)
         """The version at which each topic was last listed."""
         self._outdated_read = dict.fromkeys(TOPICS, 0)
@@ -35,6 +38,7 @@ class Registry:
         """Add or replace an entry, and say whether the list now differs."""
         old = self.entries[entry.kind].get(entry.key)
         self.entries[entry.kind][entry.key] = entry
+        self._order.pop(entry.kind, None)
         return self._changed(entry.kind, entry.digest ^ (old.digest if old else 0))
 
     def remove(self, kind: Kind, key: str) -> bool:
@@ -59,18 +63,22 @@ class Registry:
         """One page of a list (2026-07-28, server/utilities/pagination).
 
         Items are sorted and a cursor names the last one sent, so the cursor stays valid while the list
-        changes.
+        changes. Replicas may rank the same items differently, so we go by our own place for that item.
         """
         entries = self.entries[kind]
         order = self._order.get(kind)
         if order is None:
-            order = self._order[kind] = sorted(entries)
-        start = 0 if cursor is None else bisect.bisect_right(order, read_cursor(kind.name, cursor))
-        keys = order[start : None if size is None else start + size]
+            order = self._order[kind] = sorted(entries.values(), key=_PLACE)
+        start = 0
+        if cursor is not None:
+            place = read_cursor(kind.name, cursor)
+            last = entries.get(place) or entries.get(place.partition("\0")[2])
+            start = bisect.bisect_right(order, last.place if last and place else place, key=_PLACE)
+        page = order[start : None if size is None else start + size]
         self._read[kind.topic] = self.marks[kind.topic].version
-        result: Object = {kind.name: [shape_item(entries[key].item, revision) for key in keys]}
-        if start + len(keys) < len(order):
-            result["nextCursor"] = write_cursor(kind.name, keys[-1])
+        result: Object = {kind.name: [shape_item(entry.item, revision) for entry in page]}
+        if start + len(page) < len(order):
+            result["nextCursor"] = write_cursor(kind.name, page[-1].place)
         return result
 
     def resolve(self, uri: str) -> tuple[Entry, Object] | None:

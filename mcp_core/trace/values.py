@@ -123,6 +123,10 @@ def _fields(value: Any) -> Object | None:
                 "ask_first": value.ask_first,
                 "scopes": list(value.scopes),
                 "checked": value.input is not None,
+                "convert": value.mender is not None and value.mender.convert,
+                "ignore_unknown": value.mender is not None and value.mender.ignore_unknown,
+                "accepts": value.accepts,
+                "rank": value.rank,
             }
         case errors.McpError():
             name = next(kind.__name__ for kind in type(value).__mro__ if kind in _ERRORS.values())
