@@ -6,7 +6,7 @@ import sys
 import time
 import traceback
 
-from . import chart, clients, core, footprint, growth, network, report, stdio, stores
+from . import chart, clients, core, footprint, growth, network, report, search, stdio, stores
 from .publish import CHART, OUTPUT, TABLES
 from .rounds import Effort, compare
 
@@ -19,11 +19,12 @@ SUITES = {
     "spawn": footprint.spawn_works,
     "memory": footprint.memory_works,
     "growth": growth.works,
+    "search": search.works,
     "stores": stores.works,
 }
 """Each suite is a function that gives its `Work`s."""
 ON_REQUEST = ("stores",)
-UNCHARTED = ("growth", "stores")
+UNCHARTED = ("growth", "search", "stores")
 
 FULL = Effort(rounds=13, seconds=0.3, warm_up=0.2, node_warm_up=4)
 QUICK = Effort(rounds=1, seconds=0.2, warm_up=0.1, node_warm_up=0.1)

@@ -1,16 +1,14 @@
 """Two tools that never change, through which a host that never refreshes can use every tool there is."""
 
-import re
+from collections.abc import Iterable
 
-from ..protocol.lists import TOOLS
 from ..protocol.shapes import text_block
 from ..server.call import ServerCall
 from ..server.entry import Entry
-from ..server.registry import Registry
 from ..wire.codec import Object, encode
+from .search_index import ToolIndex
 
 _DEFAULT_MATCHES = 20
-_WORD = re.compile(r"[^\W_]+")
 
 SEARCH: Object = {
     "name": "search_tools",
@@ -55,20 +53,13 @@ def wrap(params: Object) -> Object:
     return {**params, "name": CALL["name"], "arguments": inner}
 
 
-def search(call: ServerCall, registry: Registry) -> Object:
-    """Run `search_tools`. A word in a tool's name counts for more than one in its title or description."""
-    words = set(_WORD.findall(call.arguments.get("query", "").casefold()))
-    scored = []
-    for name, entry in registry.entries[TOOLS].items():
-        text = f"{entry.item.get('title') or ''} {entry.item.get('description') or ''}".casefold()
-        score = sum(3 * (word in name.casefold()) + (word in text) for word in words)
-        if score or not words:
-            scored.append((-score, name, entry.item))
-    scored.sort(key=lambda match: match[:2])
-    shown = scored[: int(call.arguments.get("limit", _DEFAULT_MATCHES))]
+def search(call: ServerCall, index: ToolIndex, visible: Iterable[Entry] | None) -> Object:
+    """Run `search_tools` among the tools that the caller may see. None stands for all that are indexed."""
+    limit = int(call.arguments.get("limit", _DEFAULT_MATCHES))
+    best, total = index.search(call.arguments.get("query", ""), limit, visible)
     tools = [
-        {key: value for key, value in item.items() if key not in ("icons", "execution")}
-        for _, _, item in shown
+        {key: value for key, value in entry.item.items() if key not in ("icons", "execution")}
+        for entry in best
     ]
-    found = {"tools": tools, "total": len(scored)}
+    found = {"tools": tools, "total": total}
     return {"content": [text_block(encode(found).decode())], "structuredContent": found}

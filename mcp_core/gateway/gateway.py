@@ -27,6 +27,7 @@ from .handover import Handover
 from .naming import LONGEST_NAME
 from .published_list import Route
 from .relay import Relay, RelayContext, conclude
+from .search_index import ToolIndex
 from .spec import BackendSpec
 from .subscriptions import SharedSubscriptions
 
@@ -64,6 +65,7 @@ class Gateway(Machine):
         self.facade = facade
         self.backends: dict[str, Backend] = {}
         self.catalog = catalog = Catalog(hub.limits, name_length, tasks_optional=facade)
+        self._index = ToolIndex(catalog.shared)
         self.subscriptions = SharedSubscriptions(hub, catalog, self._release)
         self.clients = Clients(hub, self.backends, catalog, self.subscriptions.uses, facade=facade)
         self.waiting: dict[str, Relay] = {}
@@ -169,7 +171,8 @@ class Gateway(Machine):
         if call.phase is not RUNNING:
             return
         if not isinstance(call.target, Route):
-            conclude(call, search(call, self.catalog.registry_for(owner_of(call))))
+            view = self.catalog.view(owner_of(call))
+            conclude(call, search(call, self._index, view.entries[TOOLS].values() if view else None))
             return
         self._free_slot(call)
         try:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import copy
 import functools
+import importlib.util
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from mcp_core import Hub, Limits, Misuse
 from mcp_core import gateway as core
+from mcp_core.errors import needs_extra
 from mcp_core.gateway.naming import LONGEST_NAME
 from mcp_core.gateway.status import health, metrics
 from mcp_core.limits import DEFAULT_LIMITS
@@ -19,7 +21,7 @@ from mcp_core.wire.codec import encode
 from ..app.job import Runtime, Step
 from ..server import Backend, Server
 from ..stores import Store
-from .source import Source
+from .source import Source, log
 
 if TYPE_CHECKING:
     from mcp_core.http import Exchange, HttpServer, HttpSettings
@@ -68,6 +70,8 @@ class Gateway(Server):
         self._make = functools.partial(core.Gateway, facade=facade, name_length=name_length)
         self._make(self._new_hub(), (), now=0)  # Bad settings are refused here.
         self._source = Source(config, limits)
+        if facade and importlib.util.find_spec("Stemmer") is None:
+            log.info("%s", needs_extra("searching by the stems of words", "search"))
         self._unprotected = unprotected
         self._single = False
         self._gateways: dict[Hub, core.Gateway] = {}
