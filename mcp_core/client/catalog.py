@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import CallError
+from ..machine.agenda import Timer
 from ..protocol.lists import KINDS, Kind, ancestors
 from ..wire.codec import Object, decode, encode
 from .call import Call
@@ -41,25 +42,45 @@ class Catalog:
         self._generation = 0
         """Rises with anything that could make a read in flight out of date."""
 
-    def read_list(self, call: Call, kind: Kind, key: str | None) -> None:
+    def read_list(self, call: Call, kind: Kind, key: str | None, *, refresh: bool) -> None:
         """End the call with the list, or with just the item `key` in it."""
         live = self.lists[kind]
 
-        def view() -> Object | None:
+        def view(confirmed: bool = False) -> Object | None:
             if key is None or live.items is None or live.withheld:
-                return live.view()
+                return live.view(confirmed=confirmed)
             return {kind.name: [live.items[key]] if key in live.items else []}
 
         def fetched(error: CallError | None) -> None:
-            self._outbound.end(call, view() or error or {})
+            self._outbound.end(call, view(error is None) or error or {})
 
-        def start(call: Call) -> None:
-            call.on_end = lambda: live.forget(call)
-            if key is None:
+        def caught_up(error: CallError | None) -> None:
+            """The overtaken notice often comes during the refresh, and would make a true list look stale."""
+            if error is None and live.due:
                 live.read(call, fetched)
             else:
-                live.look_up(key, call, fetched)
+                fetched(error)
 
+        def start(call: Call) -> None:
+            call.on_end = stop_waiting
+            then = caught_up if live.confirm() else fetched
+            if key is None or refresh:
+                live.read(call, then, refresh=refresh)
+            else:
+                live.look_up(key, call, then)
+            if call.outcome is None and not live.due:
+                patience.start(self._limits.lookup_timeout)
+
+        def stop_waiting() -> None:
+            patience.stop()
+            live.forget(call)
+
+        def give_up() -> None:
+            """No change is known of, so a server that is busy or hung does not keep the reader for long."""
+            if not live.due and (unconfirmed := view()) is not None:
+                self._outbound.end(call, unconfirmed)
+
+        patience = Timer(self._agenda, give_up)
         call.fallback = view
         self._outbound.begin(call, start)
 

@@ -5,6 +5,11 @@ may have been lost, and a miss is a look-up of a name that is not listed.) A ref
 came before it started. A read waits until the reasons that came before the read are covered, and no longer,
 so endless change cannot starve it. One refresh is in flight at a time, so an older answer never replaces a
 newer one.
+
+A result can overtake the notice of a change that its call made, on any transport. So a tool call leaves the
+list unconfirmed, unless the server has said that its results tell of changes. That becomes a reason to
+refresh only when somebody reads the list, so calls never pay for it. `_needed` is the latest reason of any
+other sort.
 """
 
 from __future__ import annotations
@@ -40,7 +45,10 @@ class LiveList:
         self.scope = "private"
         self.withheld = False
         """The items were fetched with other credentials, so they cannot stand in for a failed refresh."""
+        self.version = 0
+        """Rises whenever the items or their order change, and at no other time."""
         self._session = session
+        self._outbound = session.outbound
         self._agenda = session.agenda
         self._limits = session.limits
         self._requests = session.requests
@@ -48,12 +56,18 @@ class LiveList:
         self._tracked = False
         """Somebody has shown an interest, so the list is refreshed whenever it may have changed."""
         self._wanted, self._covered, self._covering = 1, 0, 0
+        self._needed = 1
+        self._hinted = False
+        self._calls_seen = 0, 0
+        """The counts of tool calls, and of hintless ones, that the latest refresh is sure to follow."""
         self._readers: dict[Hashable, tuple[int, Reader]] = {}
         self._request: Request[Call] | None = None
         self._started_at = 0.0
         self._passes = self._restarts = 0
         self._changed_while_paging = False
         self._incomplete = False
+        self._server_stale = False
+        """The server marked the list stale. No notice tells when that is over, so every read asks again."""
         self._ignored = False
         """The server never answered this method, so it is not asked again until a notice or a gap."""
         self._failures = 0
@@ -67,23 +81,34 @@ class LiveList:
 
     # Reading.
 
-    def view(self) -> Object | None:
+    def view(self, *, confirmed: bool) -> Object | None:
         """The list in the form of a result, with `stale` set if it is not known to be true."""
         if self.items is None or self.withheld:
             return None
-        stale = self._incomplete or self._wanted > self._covered
-        return {self.kind.name: list(self.items.values()), "stale": stale, "cacheScope": self.scope}
+        stale = self.stale or not confirmed
+        items = list(self.items.values())
+        return {self.kind.name: items, "stale": stale, "cacheScope": self.scope, "version": self.version}
 
     def get(self, key: str) -> Object | None:
         return None if self.items is None else self.items.get(key)
 
     def knows(self, key: str) -> bool:
-        return self._wanted == self._covered and self.items is not None and key in self.items
+        return self._needed <= self._covered and self.items is not None and key in self.items
 
     @property
     def due(self) -> bool:
         """A change has been announced, or a gap has passed, and the list is not yet fetched."""
-        return self._wanted > self._covered
+        return self._needed > self._covered
+
+    @property
+    def stale(self) -> bool:
+        """There is a known reason to think that the items are incomplete or out of date."""
+        return self._incomplete or self._server_stale or self.due or self._failures > 0
+
+    @property
+    def unconfirmed(self) -> bool:
+        """A tool call may have changed the list since it was fetched, or the server did not vouch for it."""
+        return self._wanted > self._covered or self._server_stale or self._called_since()
 
     @property
     def refreshing(self) -> bool:
@@ -102,6 +127,14 @@ class LiveList:
             self._schemas[tool["name"]] = Schema(tool["outputSchema"], self._limits)
         return self._schemas[tool["name"]]
 
+    def confirm(self) -> bool:
+        """Make reads wait for a refresh that follows every tool call so far. Say if that is a new reason."""
+        if self._called_since() or (self._server_stale and self._wanted == self._covered):
+            self._wanted += 1
+            self._note_calls()
+            return True
+        return False
+
     def read(self, who: Hashable, then: Reader, *, refresh: bool = False) -> None:
         """Call `then` when what is already announced has been fetched."""
         self._tracked = True
@@ -109,7 +142,7 @@ class LiveList:
         trusted = self._session.subscriptions.covers(self.kind.topic) and not self._ttl
         expired = not trusted and self._agenda.now >= self._expires_at
         if refresh or (expired and self._wanted == self._covered):
-            self._wanted += 1
+            self._need()
         if self._wanted == self._covered:
             then(None)
         else:
@@ -137,6 +170,16 @@ class LiveList:
     def forget(self, who: Hashable) -> None:
         self._readers.pop(who, None)
 
+    def _called_since(self) -> bool:
+        calls, hintless = self._calls_seen
+        return self._outbound.hintless_calls > hintless if self._hinted else self._outbound.tool_calls > calls
+
+    def _note_calls(self) -> None:
+        self._calls_seen = self._outbound.tool_calls, self._outbound.hintless_calls
+
+    def _need(self) -> None:
+        self._needed = self._wanted = self._wanted + 1
+
     # Keeping up.
 
     def watch(self) -> None:
@@ -145,26 +188,26 @@ class LiveList:
         self._plan_poll()
 
     def notice(self) -> None:
-        self._wanted += 1
+        self._need()
         self._changed_while_paging, self._ignored = True, False
         if self._tracked:
             self._debouncer.touch()
 
     def expect_notice(self) -> None:
         """Mark the list stale ahead of its notice. The next read, or else the notice, refreshes it."""
-        self._wanted += 1
+        self._need()
         self._changed_while_paging = True
         self._guard.reset()
 
     def invalidate(self) -> None:
-        self._wanted += 1
+        self._need()
         self._changed_while_paging, self._ignored = True, False
         self._guard.reset()
         self.advance()
 
     def interrupt(self, error: CallError | None) -> None:
         """The server is gone. With no `error` another is about to take its place, and readers wait for it."""
-        self._wanted += 1
+        self._need()
         self._failures, self._ignored = 0, False
         self._debouncer.stop()
         self._later.stop()
@@ -201,6 +244,7 @@ class LiveList:
         self._later.stop()
         self._passes += 1
         self._covering, self._changed_while_paging = self._wanted, False
+        self._note_calls()
         headers = session.link.exchanges and session.revision.stateless
         paging = Paging(self.kind, self._limits, self._agenda.emit, headers)
         if session.capabilities.get(self.kind.topic) is None or self._ignored:
@@ -280,7 +324,11 @@ class LiveList:
             self._poll_interval = 0
         for key in (*removed, *changed):
             self._schemas.pop(key, None)
-        self.items, self.scope, self._incomplete = new, paging.scope, paging.cut
+        if self.items is None or changed or list(old) != list(new):
+            self.items = new
+            self.version += 1
+        self.scope, self._incomplete = paging.scope, paging.cut
+        self._hinted, self._server_stale = paging.hinted, paging.stale
         self._ttl, self.withheld = paging.ttl or 0, False
         self._expires_at = self._agenda.now + self._ttl
         self._covered, self._failures = self._covering, 0
@@ -315,7 +363,7 @@ class LiveList:
 
     def _when_due(self) -> None:
         if self._wanted == self._covered and self._needs_polling():
-            self._wanted += 1
+            self._need()
         self.advance()
 
 

@@ -32,6 +32,10 @@ class Outbound:
         """Why the server was last lost, or could not be reached."""
         self.on_wait: Callable[[], None] = lambda: None
         """Called whenever a call has to queue."""
+        self.tool_calls = 0
+        """How many tool calls have ended after reaching the server. Any of them may have changed a list."""
+        self.hintless_calls = 0
+        """How many of those ended where no server gives a hint: in a failure, a cancellation or a task."""
         self._agenda = requests.link.agenda
         self._requests = requests
         self._questions = questions
@@ -109,6 +113,10 @@ class Outbound:
         """End the call if it is open, and stop whatever remote work is still being done for it."""
         if call.state is ENDED:
             return
+        if call.state is not WAITING and call.method == "tools/call":
+            self.tool_calls += 1
+            if call.state is not SENT or type(outcome) is not dict:
+                self.hintless_calls += 1
         call.state = STATES[call.state]["end"]  # `move`, inlined because every call passes here.
         call.outcome = outcome
         del self.calls[call.id]

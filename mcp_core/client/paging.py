@@ -8,9 +8,10 @@ from ..errors import BadResponse, Misuse
 from ..limits import Limits
 from ..machine.budget import json_size
 from ..protocol.lists import TOOLS, Kind, item_problem
+from ..protocol.meta import HINTED, STALE
 from ..protocol.routing_headers import mirrors
 from ..text import excerpt
-from ..wire.codec import Object, encode, is_number
+from ..wire.codec import Object, encode, is_number, member
 
 
 class Paging:
@@ -25,6 +26,10 @@ class Paging:
         """The cursor of the next page, or None after the last."""
         self.cut = False
         """Paging stopped early, so some items may be missing."""
+        self.hinted = True
+        """Every page says that a result will tell when its call has changed the list."""
+        self.stale = False
+        """Some page says that the server does not vouch for the list."""
         self.ttl: float | None = None
         self.scope = "public"
         self._kind = kind
@@ -47,6 +52,8 @@ class Paging:
         self.ttl = ttl if self.ttl is None else min(self.ttl, ttl)
         if page.get("cacheScope") != "public":
             self.scope = "private"
+        self.hinted &= member(page, "_meta", HINTED) is True
+        self.stale |= member(page, "_meta", STALE) is True
         repeats = []
         for item in items:
             if len(self.items) >= self._limits.list_items:

@@ -230,12 +230,21 @@ class ClientSession(Machine):
         return self._start_tool(call, "", lambda call: self.call_flow.follow(call, task_id))
 
     def read_list(
-        self, kind: str, key: str | None = None, *, now: float, timeout: float | None = None
+        self,
+        kind: str,
+        key: str | None = None,
+        *,
+        now: float,
+        timeout: float | None = None,
+        refresh: bool = False,
     ) -> Call:
-        """The current list, as `{kind: [...], "stale": ...}`. With `key`, only that item, if there is one."""
+        """The current list, as `{kind: [...], "stale": ..., "version": ...}`. `refresh` forces a fetch.
+
+        With `key`, only that item, if there is one. The items are the session's own, so do not change them.
+        """
         which = kind_named(kind)
         call = self._open(which.method, {}, now, timeout, None)
-        self.catalog.read_list(call, which, key)
+        self.catalog.read_list(call, which, key, refresh=refresh)
         return call
 
     def read_resource(

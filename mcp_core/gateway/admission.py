@@ -8,20 +8,22 @@ from ..actions import Notified
 from ..errors import INTERNAL_ERROR, INVALID_PARAMS, ProtocolError, ResourceNotFound
 from ..machine.agenda import Timer
 from ..protocol.lists import KIND_OF_METHOD, PROMPTS, RESOURCES, TOOLS, Kind
+from ..protocol.meta import STALE
 from ..protocol.shapes import tool_error
 from ..server.call import ServerCall
 from ..server.entry import Entry
 from ..server.hub import Hub
 from ..server.registry import Registry
-from ..server.results import shape_error
+from ..server.results import shape_error, with_cache_hints
 from ..server.session import ServerSession
 from ..text import excerpt
 from ..wire.codec import member
 from ..wire.params import object_param, string_param, strings_param
 from . import facade
-from .backend import DOWN, Backend
+from .backend import DOWN, UP, Backend
 from .catalog import Catalog
 from .clients import owner_of
+from .connection import Connection, after
 from .instructions import joined_instructions
 from .naming import own_name
 from .subscriptions import SharedSubscriptions
@@ -31,7 +33,7 @@ _SUBSCRIBING = ("resources/subscribe", "resources/unsubscribe")
 _NEED_THE_CATALOG = {*KIND_OF_METHOD, *_SUBSCRIBING, "resources/read", "completion/complete"}
 
 # A call is admitted again after each wait, so its tag records the steps that are already done.
-_UNWRAPPED, _LOOKED_UP, _SUBSCRIBED = 1, 2, 4
+_UNWRAPPED, _LOOKED_UP, _SUBSCRIBED, _CONFIRMED, _UNCONFIRMED = 1, 2, 4, 8, 16
 
 
 class Admission:
@@ -96,6 +98,8 @@ class Admission:
         if self.starting and method in _NEED_THE_CATALOG:
             return self._wait_for_start(call)
         call.view = self._catalog.view(owner_of(call))
+        if method in KIND_OF_METHOD:
+            return self._admit_list(call, KIND_OF_METHOD[method])
         if method == "prompts/get":
             return self._find(call, PROMPTS, self._catalog.registry_for(owner_of(call)))
         if method == "resources/read":
@@ -118,10 +122,45 @@ class Admission:
         if member(initialize.peer.capabilities, "roots") is not None:
             self._hub.agenda.emit(Notified(ROOTS_CHANGED, {}, initialize.session))
 
+    def _admit_list(self, call: ServerCall, kind: Kind) -> bool:
+        """Answer with a page that says if it is stale. It promises no hints, as a backend may give none."""
+        if call.params.get("cursor") is None and not self._confirm(call, kind):
+            return False
+        registry = call.view or self._hub.registry
+        page = registry.page(kind, call.params.get("cursor"), self._hub.page_size, call.peer.revision)
+        sound = all(backend.state is UP for backend in self._backends.values())
+        if call.tag & _UNCONFIRMED or not (sound and all(c.vouches_for(kind) for c in self._sources(call))):
+            page = {**page, "_meta": {STALE: True}}
+        page = with_cache_hints(call, page)
+        call.reply({**page, "ttlMs": 0} if "_meta" in page and "ttlMs" in page else page)
+        return False
+
+    def _confirm(self, call: ServerCall, kind: Kind) -> bool:
+        """Hold a read until the backends whose list a call may have changed have been asked for it again."""
+        if call.tag & _CONFIRMED or not (
+            doubtful := [c for c in self._sources(call) if c.should_confirm(kind)]
+        ):
+            return True
+        go_on = self._hold(call, _CONFIRMED)
+        reads = [connection.start_read(kind) for connection in doubtful]
+
+        def confirmed() -> None:
+            if any(member(read.outcome, "stale") is not False for read in reads):
+                call.tag |= _UNCONFIRMED
+            go_on()
+
+        after(reads, confirmed)
+        return False
+
+    def _sources(self, call: ServerCall) -> list[Connection]:
+        """The connections whose lists this client sees."""
+        owner = owner_of(call)
+        return [backend.own.get(owner, backend.shared) for backend in self._backends.values()]
+
     def _admit_tool(self, call: ServerCall) -> bool:
         if self._facade and not call.tag & _UNWRAPPED:
             if call.params.get("name") != facade.CALL["name"]:
-                return not self.starting or self._wait_for_start(call)
+                return self._wait_for_start(call) if self.starting else self._confirm(call, TOOLS)
             wrapped = object_param(call.params, "arguments")
             entry = self._hub.registry.entries[TOOLS][facade.CALL["name"]]
             if entry.input is not None and (problem := entry.input.problem(wrapped)):

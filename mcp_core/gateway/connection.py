@@ -147,10 +147,23 @@ class Connection:
             return []
         return [kind for kind, live in self.session.catalog.lists.items() if live.due and not live.stuck]
 
+    def should_confirm(self, kind: Kind) -> bool:
+        """Whether a client's read of this list has to ask the backend first, and that is worth the wait."""
+        live = self.session.catalog.lists[kind]
+        return self.session.outbound.ready and live.unconfirmed and not live.stuck
+
+    def vouches_for(self, kind: Kind) -> bool:
+        """Whether the list can be taken as true, once any confirmation has had its time."""
+        live = self.session.catalog.lists[kind]
+        return not live.stale and not live.stuck
+
     def read(self, kinds: Iterable[Kind], then: Callable[[], None], key: str | None = None) -> None:
         """Call `then` once these lists are current, or have failed or taken too long."""
-        now, timeout = self._hub.agenda.now, self._hub.limits.backend_wait
-        after([self.session.read_list(kind.name, key, now=now, timeout=timeout) for kind in kinds], then)
+        after([self.start_read(kind, key) for kind in kinds], then)
+
+    def start_read(self, kind: Kind, key: str | None = None) -> Call:
+        hub = self._hub
+        return self.session.read_list(kind.name, key, now=hub.agenda.now, timeout=hub.limits.backend_wait)
 
     def close(self) -> None:
         self.session.close(now=self._hub.agenda.now)

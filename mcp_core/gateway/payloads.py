@@ -23,7 +23,7 @@ from .redaction import redact
 
 _HOP_META = frozenset(
     {meta.VERSION, meta.CLIENT_INFO, meta.CLIENT_CAPABILITIES, meta.LOG_LEVEL, meta.SERVER_INFO}
-    | {meta.RELATED_TASK, "progressToken"}
+    | {meta.RELATED_TASK, meta.LISTS_CHANGED, "progressToken"}
 )
 _HOP_PARAMS = ("task", "inputResponses", "requestState")
 _STATELESS = newest(REVISIONS.values(), stateless=True)

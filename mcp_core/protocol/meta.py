@@ -1,4 +1,4 @@
-"""The `_meta` keys that the protocol reserves (2026-07-28, basic/index), and two of our own."""
+"""The `_meta` keys that the protocol reserves (2026-07-28, basic/index), and a few of our own."""
 
 VERSION = "io.modelcontextprotocol/protocolVersion"
 CLIENT_INFO = "io.modelcontextprotocol/clientInfo"
@@ -13,3 +13,9 @@ TASK_PROGRESS = "mcp-sansio/progress"
 
 LISTS_CHANGED = "mcp-sansio/listsChanged"
 """Ours. Over HTTP a listen's notice cannot be put ahead of a result, so the result names the topics."""
+
+HINTED = "mcp-sansio/hinted"
+"""Ours. On a page of a list: the result of any call that changes this list will have `LISTS_CHANGED`."""
+
+STALE = "mcp-sansio/stale"
+"""Ours. On a page of a list: the server knows that the list may be incomplete or out of date."""

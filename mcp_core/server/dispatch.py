@@ -12,6 +12,7 @@ from ..protocol.eras import log_level
 from ..protocol.extensions import offered
 from ..protocol.inputs import METHODS_WITH_ROUNDS, missing_capability
 from ..protocol.lists import KINDS, PROMPTS, RESOURCES, TEMPLATES, TOOLS, Kind
+from ..protocol.meta import HINTED
 from ..protocol.shapes import tool_error
 from ..revisions import REVISIONS, Revision
 from ..text import excerpt
@@ -98,7 +99,7 @@ def _list(kind: Kind, call: ServerCall) -> None:
     page = (call.view or hub.registry).page(
         kind, call.params.get("cursor"), hub.page_size, call.peer.revision
     )
-    call.reply(with_cache_hints(call, page))
+    call.reply(with_cache_hints(call, {**page, "_meta": {HINTED: True}}))
 
 
 def _discover(call: ServerCall) -> None:

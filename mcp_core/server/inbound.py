@@ -167,13 +167,15 @@ class Inbound:
     def _response(self, call: ServerCall, outcome: Object | ProtocolError) -> Object:
         if not isinstance(outcome, dict):
             return response(call.id, outcome, call.peer.revision)
+        announcer = self._announcer
+        changed = call.pending and call.changes_seen != announcer.version and call.entry is not None
+        if changed and (topics := announcer.changed_since(call.changes_seen)):
+            # Even a notice that is sent first can be overtaken, where a bridge puts it on another stream.
+            own = outcome.get("_meta")
+            outcome = {**outcome, "_meta": {**(own if type(own) is dict else {}), LISTS_CHANGED: topics}}
         if call.peer.revision.stateless:
             # A result of this era names the server and has a `resultType` (2026-07-28, basic).
             meta: Object = {SERVER_INFO: self._hub.info}
-            announcer = self._announcer
-            changed = call.pending and call.changes_seen != announcer.version and call.entry is not None
-            if changed and self._session.shared and (topics := announcer.changed_since(call.changes_seen)):
-                meta[LISTS_CHANGED] = topics
             own = outcome.get("_meta")
             outcome = {
                 "resultType": "complete",

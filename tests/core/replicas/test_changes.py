@@ -67,7 +67,8 @@ def test_a_change_made_in_a_call_comes_once_and_ahead_of_its_result(fleet, a, b)
     b.put(tool("new"))
     b.respond(text("done"))
     fleet.advance(5)
-    assert (answer.notices, answer.result, stream.notices) == ([CHANGED], text("done"), [])
+    hinted = {**text("done"), "_meta": {"mcp-sansio/listsChanged": ["tools"]}}
+    assert (answer.notices, answer.result, stream.notices) == ([CHANGED], hinted, [])
 
 
 def test_a_notice_that_went_on_the_stream_is_not_repeated_by_other_replicas(fleet, a, b):

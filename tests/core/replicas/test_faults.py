@@ -117,7 +117,7 @@ def test_a_stream_resumed_elsewhere_ends_after_a_gap_in_the_bus_and_resumes_agai
     a.respond(text("done"))
     fleet.advance(3 * fleet.limits.heartbeat)
     assert (second.messages, second.exchange.finished) == ([], True)
-    assert caller.listen(b, first.events.last_id).result == text("done")
+    assert caller.listen(b, first.events.last_id).result["content"] == text("done")["content"]
 
 
 def test_a_flood_of_updates_goes_on_the_bus_in_parts_and_none_is_lost():

@@ -211,6 +211,8 @@ def test_no_answer_makes_the_client_raise_hang_or_die_for_good(era, pooled, mish
 @pytest.mark.parametrize(("hint", "lists"), [(["tools"], 2), (["prompts", {}], 1), ("tools", 1)])
 def test_a_result_that_names_changed_lists_makes_the_next_read_refetch_them(connect, hint, lists):
     site = connect(NEW)
+    usual = site._result
+    site._result = lambda exchange: {**usual(exchange), "_meta": {"mcp-sansio/hinted": True}}
     site.start_call()[1].answer({"content": [], "_meta": {"mcp-sansio/listsChanged": hint}})
     site.wait(1)
     assert len(site.sent("tools/list")) == 1
