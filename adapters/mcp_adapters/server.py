@@ -27,6 +27,10 @@ class Server(ServerBase):
     replicas. `cache_ttl` and `cache_scope` are the caching hints for lists, and the default ones for
     resources. `trace` is a file to record every session in, payloads included, for `mcp-sansio replay`.
     `telemetry` makes OpenTelemetry spans of requests: True, a `TracerProvider` or a `Telemetry`.
+
+    Arguments are mended where hosts bend them, as in `"5"` for an `int`, unless `strict_arguments` is set.
+    `unknown_arguments="ignore"` drops those that a tool lacks. `show_errors` tells the client the text of a
+    handler's exception. `order="definition"` lists things as they were defined, and not by name.
     """
 
     def run(

@@ -8,6 +8,7 @@ every keyword: it follows those that give a value its type and its members.
 """
 
 import contextlib
+import copy
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +19,13 @@ from .schemas import Schema
 
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
 _NOTHING: Any = object()
+_STEPS = 20_000
+"""The most values that one mending looks at. A long array or object that fits counts as one."""
+_LONG = 32
+
+
+class _TooMuch(Exception):
+    """A mending has used up its steps."""
 
 
 class Mender:
@@ -39,16 +47,21 @@ class Mender:
         self.ignore_unknown = ignore_unknown
         self._root = schema
         self._limits = limits
+        self._steps = 0
         self._compiled: dict[int, Schema | None] = {}
 
     def mend(self, value: Any) -> Any:
         try:
-            return self._mend(self._root, value, self._limits.nesting)
-        except RecursionError:
+            # A copy counts the steps, since hubs on several threads may share an entry.
+            return copy.copy(self)._mend(self._root, value, self._limits.nesting)
+        except (_TooMuch, RecursionError):
             return value
 
     def _mend(self, node: Any, value: Any, room: int) -> Any:
         """`room` is how much deeper the value may go, which text inside text must not get round."""
+        self._steps += 1
+        if self._steps > _STEPS:
+            raise _TooMuch
         if type(node) is not dict:
             return value
         if type(value) is str and self.convert:
@@ -56,7 +69,7 @@ class Mender:
             if inner is _NOTHING or not self._may_be(node, inner) or self._fits(node, value):
                 return value
             value = inner
-        if type(value) not in (dict, list):
+        if type(value) not in (dict, list) or (len(value) > _LONG and self._fits(node, value)):
             return value
         for part in self._parts(node):
             if branches := part.get("anyOf") or part.get("oneOf"):
@@ -74,6 +87,8 @@ class Mender:
     def _mend_union(self, branches: list[Any], value: Any, room: int) -> Any:
         """One branch is chosen at a glance, since trying each would double the work at every level."""
         possible = [branch for branch in branches if self._may_be(branch, value)]
+        if len(possible) > 1 and len(value) > _STEPS:
+            return value
         if not possible or (len(possible) > 1 and any(self._fits(branch, value) for branch in possible)):
             return value
         return self._mend(min(possible, key=lambda branch: self._misfits(branch, value)), value, room)
@@ -132,7 +147,7 @@ class Mender:
             with contextlib.suppress(Misuse):  # It refers to another part of the whole; the glance must do.
                 self._compiled[id(node)] = Schema(shared | node, self._limits)
         schema = self._compiled[id(node)]
-        return schema is None or schema.problem(value) is None
+        return schema is None or schema.fits(value)
 
     def _parts(self, node: Any) -> Iterator[Object]:
         """A schema, and those that it takes in by `$ref` and `allOf`."""

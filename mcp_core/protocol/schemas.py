@@ -49,6 +49,13 @@ class Schema:
         refers = not all(map(_REFERENCES.isdisjoint, objects))
         self._listable_bytes = 0 if refers else _LISTING_WORK // (1 + sum(map(len, nodes)))
 
+    def fits(self, value: Any) -> bool:
+        """The verdict alone, which costs less than a problem."""
+        try:
+            return bool(self._validator.is_valid(value))
+        except ValueError:
+            return self.problem(value) is None
+
     def problem(self, value: Any) -> str | None:
         """What is wrong with the value, or None."""
         try:

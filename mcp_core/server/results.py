@@ -1,5 +1,7 @@
 """A handler's outcome, checked and written in the form that the client can read."""
 
+from typing import Any
+
 from ..errors import (
     INTERNAL_ERROR,
     RESOURCE_NOT_FOUND,
@@ -9,9 +11,12 @@ from ..errors import (
     ResourceNotFound,
     ToolError,
 )
+from ..protocol.arguments import Mender
+from ..protocol.schemas import Schema
 from ..protocol.shapes import shape_messages, shape_tool_result, tool_error
 from ..wire.codec import Object, is_number, member
 from .call import ServerCall
+from .entry import Entry
 
 _COMPLETIONS = 100
 """The most values that one completion may have (2026-07-28, server/utilities/completion)."""
@@ -30,8 +35,11 @@ def shape_result(call: ServerCall, result: Object) -> Object:
             # A result must conform to the tool's output schema (2026-07-28, server/tools).
             if "structuredContent" not in result:
                 raise Misuse(f"the tool {entry.key} has an outputSchema but gave no structured content")
-            if problem := entry.output.problem(result["structuredContent"]):
-                raise Misuse(f"the result of the tool {entry.key} breaks its outputSchema: {problem}")
+            if entry.output.problem(result["structuredContent"]):
+                result = {
+                    **result,
+                    "structuredContent": _mended(entry, entry.output, result["structuredContent"]),
+                }
         return shape_tool_result(result, entry.item, revision)
     if method == "prompts/get":
         _need_list(result, "messages")
@@ -66,6 +74,15 @@ def with_cache_hints(call: ServerCall, result: Object) -> Object:
     result = {**call.hub.cache_hints, **result}
     # A result that depends on the client's answers must not be cached (2026-07-28, server/utilities/caching).
     return {**result, "ttlMs": 0, "cacheScope": "private"} if call.round or call.answers else result
+
+
+def _mended(entry: Entry, output: Schema, content: Any) -> Any:
+    """Results are bent as arguments are: a database gives a decimal for a number, or None for a default."""
+    if entry.mender is not None and entry.mender.convert:
+        content = Mender(entry.item["outputSchema"]).mend(content)
+    if problem := output.problem(content):
+        raise Misuse(f"the result of the tool {entry.key} breaks its outputSchema: {problem}")
+    return content
 
 
 def _cut_completion(result: Object) -> Object:

@@ -185,7 +185,7 @@ class AioRuntime(RuntimeBase):
                 return handler.finish(await handler.invoke(job), job)
             self._check_abandoned(self.driver.threads.abandoned)
             value = await self._in_thread(handler.invoke, job)
-            return handler.finish(await value if inspect.iscoroutine(value) else value, job)
+            return handler.finish(await value if inspect.isawaitable(value) else value, job)
         function, awaits = middleware[0]
         inner = functools.partial(self._layer, job, middleware[1:])
         if awaits:

@@ -2,16 +2,27 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
 from mcp_core import Entry, Limits, Misuse
+from mcp_core.protocol.lists import kind_named
 from mcp_core.protocol.uri_template import UriTemplate
 from mcp_core.server.hub import cache_hints
-from mcp_core.wire.codec import Object
+from mcp_core.wire.codec import Object, snapshot
 
-from .handlers import Completer, Handler, PromptHandler, ResourceHandler, Suggestions, ToolHandler
-from .typed import to_json
+from .handlers import (
+    Completer,
+    Handler,
+    PromptHandler,
+    ResourceHandler,
+    SchemaOption,
+    Suggestions,
+    ToolHandler,
+    edited,
+)
+from .typed import Signature, to_json
 
 if TYPE_CHECKING:
     from mcp_core.models import Annotations, Icon, ToolAnnotations
@@ -23,6 +34,8 @@ _SPELLINGS = {
     "open_world_hint": "openWorldHint",
     "last_modified": "lastModified",
 }
+_REMOVED_RANKS = 10_000
+"""How many removed names keep their rank, at least."""
 
 
 class _Options(TypedDict, total=False):
@@ -41,9 +54,10 @@ class ToolOptions(_Options, total=False):
     """The keyword arguments of `Server.tool` and `Server.add_tool`."""
 
     annotations: ToolAnnotations | Object
-    input_schema: Object
-    """In place of the one made from the signature."""
-    output_schema: Object
+    input_schema: SchemaOption
+    """In place of the one made from the signature, or a function that edits that one."""
+    output_schema: SchemaOption | Literal[False]
+    """Likewise for the return type. With False, the tool has none."""
     scopes: Sequence[str]
     """What a caller's token must have, where the server is protected."""
     task: bool | Literal["required"]
@@ -72,24 +86,83 @@ class ResourceOptions(PromptOptions, total=False):
     cache_scope: Literal["public", "private"]
 
 
-def tool_entry(function: Callable[..., Any], options: ToolOptions, limits: Limits) -> Entry:
+class Ranks:
+    """Numbers names in the order of their first definition.
+
+    A name keeps its number when it is replaced, or removed and added again, so no item passes a cursor.
+    """
+
+    def __init__(self, offered: Mapping[tuple[str, str], Entry]) -> None:
+        self._offered = offered
+        self._ranks: dict[tuple[str, str], int] = {}
+        self._counter = itertools.count()
+
+    def of(self, kind: str, key: str) -> int:
+        if len(self._ranks) > 2 * len(self._offered) + _REMOVED_RANKS:
+            self._ranks = {name: rank for name, rank in self._ranks.copy().items() if name in self._offered}
+        return self._ranks.setdefault((kind, str(key)), next(self._counter))
+
+
+class Conventions(NamedTuple):
+    """The settings of a server that apply to each of its entries."""
+
+    limits: Limits
+    convert: bool = True
+    ignore_unknown: bool = False
+    ranks: Ranks | None = None
+
+    def entry(self, kind: str, item: Object, handler: Handler, **options: Any) -> Entry:
+        rank = None if self.ranks is None else self.ranks.of(kind, item[kind_named(kind).key])
+        return Entry(kind, item, handler, rank=rank, limits=self.limits, **options)
+
+
+def tool_entry(function: Callable[..., Any], options: ToolOptions, conventions: Conventions) -> Entry:
     _check(options, ToolOptions)
     task, ask_first = options.get("task", False), options.get("ask_first", False)
     if task not in (False, True, "required") or (ask_first and not task):
         raise Misuse('task must be True, False or "required", and ask_first needs a task')
     handler = ToolHandler(function, options.get("output_schema"))
+    schema, accepts = _input_schemas(handler.signature, options.get("input_schema"), conventions)
     item = _item(
         handler,
         options,
-        inputSchema=options.get("input_schema") or handler.signature.input_schema,
+        inputSchema=schema,
         outputSchema=handler.output_schema,
         annotations=options.get("annotations"),
         execution={"taskSupport": "optional" if task is True else task} if task else None,
     )
-    return Entry("tools", item, handler, ask_first=ask_first, scopes=options.get("scopes", ()), limits=limits)
+    return conventions.entry(
+        "tools",
+        item,
+        handler,
+        ask_first=ask_first,
+        scopes=options.get("scopes", ()),
+        convert=conventions.convert,
+        ignore_unknown=conventions.ignore_unknown,
+        accepts=None if accepts == schema else accepts,
+    )
 
 
-def prompt_entry(function: Callable[..., Any], options: PromptOptions, limits: Limits) -> Entry:
+def _input_schemas(
+    signature: Signature, given: SchemaOption | None, conventions: Conventions
+) -> tuple[Object, Object]:
+    """The schema that a tool publishes, and the one that its arguments are checked against."""
+    generated = signature.input_schema
+    schema = to_json(edited(generated, given) if callable(given) else given or generated)
+    # A schema that the author wrote holds as it is written.
+    accepts = signature.accepted(schema) if conventions.convert and (callable(given) or not given) else schema
+    closed = generated.get("additionalProperties") is False
+    if closed and "additionalProperties" not in schema and (callable(given) or conventions.ignore_unknown):
+        # The function still takes no other names, though its schema has ceased to say so.
+        names: Object = {name: {} for name in generated["properties"]}
+        accepts = accepts | {
+            "properties": names | accepts.get("properties", {}),
+            "additionalProperties": False,
+        }
+    return schema, accepts
+
+
+def prompt_entry(function: Callable[..., Any], options: PromptOptions, conventions: Conventions) -> Entry:
     _check(options, PromptOptions)
     handler = PromptHandler(function)
     arguments = [
@@ -97,17 +170,20 @@ def prompt_entry(function: Callable[..., Any], options: PromptOptions, limits: L
         for parameter in handler.signature.parameters
     ]
     completer = Completer(handler.signature, options.get("complete", {}))
-    return Entry(
-        "prompts", _item(handler, options, arguments=arguments), handler, completer=completer, limits=limits
+    return conventions.entry(
+        "prompts", _item(handler, options, arguments=arguments), handler, completer=completer
     )
 
 
-def resource_entry(function: Callable[..., Any], uri: str, options: ResourceOptions, limits: Limits) -> Entry:
+def resource_entry(
+    function: Callable[..., Any], uri: str, options: ResourceOptions, conventions: Conventions
+) -> Entry:
     _check(options, ResourceOptions)
     hints = cache_hints(options.get("cache_ttl", 0), options.get("cache_scope", "private"))
     given = {"ttlMs": "cache_ttl" in options, "cacheScope": "cache_scope" in options}
+    meta = snapshot(to_json(options.get("meta")), conventions.limits)
     handler = ResourceHandler(
-        function, options.get("mime_type"), {k: v for k, v in hints.items() if given[k]}
+        function, options.get("mime_type"), meta, {k: v for k, v in hints.items() if given[k]}
     )
     variables = set(UriTemplate(uri).variables) if "{" in uri else set()
     parameters = handler.signature.parameters
@@ -118,13 +194,11 @@ def resource_entry(function: Callable[..., Any], uri: str, options: ResourceOpti
         raise Misuse(f"{uri!r} has {', '.join(sorted(unmatched))}, which the function does not take")
     item = _item(handler, options, mimeType=options.get("mime_type"), annotations=options.get("annotations"))
     if not variables:
-        return Entry(
-            "resources", {**item, **_present(uri=uri, size=options.get("size"))}, handler, limits=limits
+        return conventions.entry(
+            "resources", {**item, **_present(uri=uri, size=options.get("size"))}, handler
         )
     completer = Completer(handler.signature, options.get("complete", {}))
-    return Entry(
-        "resourceTemplates", {**item, "uriTemplate": uri}, handler, completer=completer, limits=limits
-    )
+    return conventions.entry("resourceTemplates", {**item, "uriTemplate": uri}, handler, completer=completer)
 
 
 def _item(handler: Handler, options: _Options, **fields: Any) -> Object:

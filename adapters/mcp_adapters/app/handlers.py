@@ -1,7 +1,8 @@
 """A user's function, fitted to a method: how it is called, and how its value becomes a result."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from mcp_core import InputRequired, ProtocolError, ResourceNotFound, ServerCall, ToolError
 from mcp_core.errors import INVALID_PARAMS
@@ -9,11 +10,24 @@ from mcp_core.wire.codec import Object, member
 
 from .context import BlockingContext, Context
 from .job import Job
-from .returns import as_text, is_model, prompt_result, resource_result, tool_result
-from .typed import Signature, is_async, signature_of, to_json
+from .returns import as_text, is_model, prompt_result, resource_result, tool_result, written
+from .typed import Formats, Signature, is_coroutine_function, signature_of, to_json
 
 Suggestions: TypeAlias = Iterable[Any] | Callable[..., Any]
 """Values to offer by prefix, or a function of the text so far and, if it likes, the other arguments."""
+SchemaOption: TypeAlias = Object | Callable[[Object], Object | None]
+"""A schema, or a function that takes the generated one, and changes it or returns another."""
+
+
+def edited(generated: Object, edit: Callable[[Object], Object | None]) -> Object:
+    schema = copy.deepcopy(generated)
+    returned = edit(schema)
+    # A lambda that pops a keyword returns its value, by accident.
+    if returned is not None and (not isinstance(returned, dict) or returned.get("type") != "object"):
+        raise TypeError(
+            f"a function that edits a schema returns None or an object's schema, not {returned!r:.80}"
+        )
+    return schema if returned is None else returned
 
 
 class Handler:
@@ -23,6 +37,8 @@ class Handler:
         self.function = function
         self.signature = Signature(function, (Context, BlockingContext))
         self.is_async = self.signature.is_async
+        # A plain wrapper runs in a thread, but the async function inside it awaits its context.
+        self._context = Context if self.signature.wraps_async else BlockingContext
 
     def choose(self, call: ServerCall) -> "Handler":
         return self
@@ -31,7 +47,7 @@ class Handler:
         """The function's value, or for an async function its coroutine."""
         arguments, parameter = self._bind(job.call), self.signature.context_parameter
         if parameter is not None:
-            arguments = {**arguments, parameter: (Context if self.is_async else BlockingContext)(job)}
+            arguments = {**arguments, parameter: self._context(job)}
         return self.function(**arguments)
 
     def finish(self, value: Any, job: Job) -> Object | InputRequired:
@@ -49,10 +65,21 @@ class Handler:
 class ToolHandler(Handler):
     """Calls a tool's function with its arguments, and makes a tool result of its value."""
 
-    def __init__(self, function: Callable[..., Any], output_schema: Object | None) -> None:
+    def __init__(
+        self, function: Callable[..., Any], output_schema: SchemaOption | Literal[False] | None
+    ) -> None:
         super().__init__(function)
-        self.output_schema = self.signature.output_schema if output_schema is None else output_schema
-        self._structure = self.signature.structure if output_schema is None else to_json
+        self.output_schema: Object | None = None
+        self._structure: Callable[[Any], Any] = self.signature.structure
+        self._judge = None
+        if output_schema is None or callable(output_schema):
+            self.output_schema, self._judge = self.signature.output_schema, self.signature.judge_result
+            if output_schema is not None and self.output_schema is not None:
+                self.output_schema = edited(self.output_schema, output_schema)
+        elif output_schema is not False:
+            self.output_schema, self._structure = output_schema, lambda plain: plain
+        formats = Formats(self.output_schema or {})
+        self._formats = formats if formats.needed else None
 
     def _bind(self, call: ServerCall) -> Object:
         try:
@@ -67,9 +94,11 @@ class ToolHandler(Handler):
             )
         if is_model(value):
             return tool_result(value)
+        plain, text = written(value if self._judge is None else self._judge(value))
+        structured = self._structure(plain)
         return {
-            "content": [{"type": "text", "text": as_text(value)}],
-            "structuredContent": self._structure(value),
+            "content": [{"type": "text", "text": text}],
+            "structuredContent": structured if self._formats is None else self._formats.write(structured),
         }
 
 
@@ -89,9 +118,12 @@ class PromptHandler(Handler):
 class ResourceHandler(Handler):
     """Calls a resource's function with the URI's variables, and makes contents of its value."""
 
-    def __init__(self, function: Callable[..., Any], mime_type: str | None, cache_hints: Object) -> None:
+    def __init__(
+        self, function: Callable[..., Any], mime_type: str | None, meta: Object | None, cache_hints: Object
+    ) -> None:
         super().__init__(function)
         self._mime_type = mime_type
+        self._meta = meta
         self._cache_hints = cache_hints
 
     def _bind(self, call: ServerCall) -> Object:
@@ -103,7 +135,10 @@ class ResourceHandler(Handler):
     def _result(self, value: Any, call: ServerCall) -> Object:
         if value is None:
             raise ResourceNotFound(call.params["uri"])
-        return {**self._cache_hints, **resource_result(value, call.params["uri"], self._mime_type)}
+        return {
+            **self._cache_hints,
+            **resource_result(value, call.params["uri"], self._mime_type, self._meta),
+        }
 
 
 class Completer:
@@ -129,7 +164,7 @@ class _Suggester:
 
     def __init__(self, source: Suggestions) -> None:
         self.function: Callable[..., Any] = source if callable(source) else _by_prefix(source)
-        self.is_async = is_async(self.function)
+        self.is_async = is_coroutine_function(self.function)
         self._arity = min(len(signature_of(self.function).parameters), 2)
 
     def invoke(self, job: Job) -> Any:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .server import ServerBase
 
 log = logging.getLogger("mcp_adapters.server")
+_SHOWN_CHARACTERS = 4000
 
 Outcome: TypeAlias = Object | InputRequired | ToolError | ProtocolError
 Step: TypeAlias = Callable[[float], object]
@@ -67,6 +68,9 @@ class Job:
             return real[0]
         if not self.call.aborted or isinstance(error, Exception):
             log.error("The handler of %s failed", _name(self.call), exc_info=error)
+        if self.runtime.server._show_errors and isinstance(error, Exception):
+            causes_shown = "; ".join(f"{type(cause).__name__}: {cause}".removesuffix(": ") for cause in real)
+            return ToolError(f"{_name(self.call)} failed: {causes_shown[:_SHOWN_CHARACTERS]}")
         return _generic(self.call)
 
 

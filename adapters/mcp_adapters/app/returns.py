@@ -6,19 +6,29 @@ Models are recognised by `to_wire`, to avoid an import.
 import base64
 from typing import Any
 
+from mcp_core import Misuse
 from mcp_core.protocol.shapes import text_block
 from mcp_core.wire.codec import Object, encode
 
-from .typed import to_json
+from .typed import to_json, without_nan
 
 
 def is_model(value: Any) -> bool:
     return hasattr(value, "to_wire")
 
 
-def as_text(value: Any) -> str:
+def written(value: Any) -> tuple[Any, str]:
+    """A value as JSON that can be sent, and as text."""
     plain = to_json(value)
-    return plain if isinstance(plain, str) else encode(plain).decode()
+    try:
+        return plain, plain if isinstance(plain, str) else encode(plain).decode()
+    except Misuse:
+        plain = without_nan(plain)
+        return plain, encode(plain).decode()
+
+
+def as_text(value: Any) -> str:
+    return written(value)[1]
 
 
 def tool_result(value: Any) -> Object:
@@ -27,13 +37,15 @@ def tool_result(value: Any) -> Object:
         return {"content": []}
     if is_model(value):
         wire: Object = value.to_wire()
+        if "structuredContent" in wire:
+            wire = {**wire, "structuredContent": written(wire["structuredContent"])[0]}
         return {"content": [wire]} if "type" in wire else {"content": [], **wire}
     if isinstance(value, list | tuple) and any(is_model(item) for item in value):
         return {"content": [_block(item) for item in value]}
     if isinstance(value, str | bytes):
         return {"content": [_block(value)]}
-    plain = to_json(value)
-    result: Object = {"content": [text_block(as_text(plain))]}
+    plain, text = written(value)
+    result: Object = {"content": [text_block(text)]}
     return {**result, "structuredContent": plain} if isinstance(plain, dict) else result
 
 
@@ -46,13 +58,14 @@ def prompt_result(value: Any, description: str | None) -> Object:
     )
 
 
-def resource_result(value: Any, uri: str, mime_type: str | None) -> Object:
+def resource_result(value: Any, uri: str, mime_type: str | None, meta: Object | None) -> Object:
     if is_model(value):
         wire: Object = value.to_wire()
         return wire if "contents" in wire else {"contents": [wire]}
     if isinstance(value, list | tuple) and value and all(is_model(item) for item in value):
         return {"contents": [item.to_wire() for item in value]}
-    return {"contents": [_contents(value, uri, mime_type)]}
+    contents = _contents(value, uri, mime_type)
+    return {"contents": [contents if meta is None else {**contents, "_meta": meta}]}
 
 
 def _contents(value: Any, uri: str, mime_type: str | None) -> Object:

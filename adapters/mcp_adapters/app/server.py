@@ -16,7 +16,16 @@ from mcp_core.server.request_state import Sealer
 from mcp_core.wire.codec import Object, snapshot
 
 from ..stores import MemoryStore, Store, open_store
-from .entries import PromptOptions, ResourceOptions, ToolOptions, prompt_entry, resource_entry, tool_entry
+from .entries import (
+    Conventions,
+    PromptOptions,
+    Ranks,
+    ResourceOptions,
+    ToolOptions,
+    prompt_entry,
+    resource_entry,
+    tool_entry,
+)
 from .handlers import Handler
 from .job import Runtime, Step
 from .registrations import Registrations
@@ -42,10 +51,16 @@ class ServerBase:
         version: str = "0",
         *,
         title: str | None = None,
+        description: str | None = None,
+        website_url: str | None = None,
         instructions: str | None = None,
         icons: Sequence[Any] | None = None,
         lifespan: Callable[..., Any] | None = None,
         revisions: Iterable[str] | None = None,
+        strict_arguments: bool = False,
+        unknown_arguments: Literal["refuse", "ignore"] = "refuse",
+        show_errors: bool = False,
+        order: Literal["name", "definition"] = "name",
         page_size: int | None = None,
         cache_ttl: float = 0,
         cache_scope: Literal["public", "private"] = "private",
@@ -56,11 +71,16 @@ class ServerBase:
         telemetry: Switch = False,
     ) -> None:
         check_type("limits", limits, Limits)
+        if unknown_arguments not in ("refuse", "ignore"):
+            raise Misuse(f'unknown_arguments is "refuse" or "ignore", not {unknown_arguments!r}')
+        if order not in ("name", "definition"):
+            raise Misuse(f'order is "name" or "definition", not {order!r}')
         self.name = name
         self.limits = limits
         self.store: Store = MemoryStore()
         self._has_state_keys = state_keys is not None
         info = {"name": name, "version": version, "title": title, "icons": to_json(icons)}
+        info |= {"description": description, "websiteUrl": to_json(website_url)}
         self._info = {key: value for key, value in info.items() if value is not None}
         self._settings: dict[str, Any] = {
             "instructions": instructions,
@@ -72,6 +92,9 @@ class ServerBase:
             "limits": limits,
         }
         self._registrations = Registrations(instructions)
+        ranks = Ranks(self._registrations.entries) if order == "definition" else None
+        self._conventions = Conventions(limits, not strict_arguments, unknown_arguments == "ignore", ranks)
+        self._show_errors = show_errors
         if lifespan is not None:
             self.lifespan(lifespan)
         self._trace: TraceFile | None = None
@@ -113,16 +136,16 @@ class ServerBase:
 
     def add_tool(self, function: Callable[..., Any], **options: Unpack[ToolOptions]) -> None:
         """Add a tool, in place of any with the same name."""
-        self._put(tool_entry(function, options, self.limits))
+        self._put(tool_entry(function, options, self._conventions))
 
     def add_prompt(self, function: Callable[..., Any], **options: Unpack[PromptOptions]) -> None:
-        self._put(prompt_entry(function, options, self.limits))
+        self._put(prompt_entry(function, options, self._conventions))
 
     def add_resource(
         self, function: Callable[..., Any], uri: str, **options: Unpack[ResourceOptions]
     ) -> None:
         replaces = ("resources", uri) in self._registrations.entries
-        self._put(resource_entry(function, uri, options, self.limits))
+        self._put(resource_entry(function, uri, options, self._conventions))
         if replaces:
             self.resource_updated(uri)
 

@@ -89,7 +89,7 @@ class ThreadRuntime(RuntimeBase):
         return self._lifespan.value
 
     async def checkpoint(self) -> None:
-        raise needs_loop(["the handler"])
+        """A handler that awaits here runs a loop of its own, in its own thread."""
 
     def started(self) -> None:
         self._lifespan.entered()

@@ -2,8 +2,19 @@
 
 from .constraints import Header
 from .forms import Form
-from .plain import to_json
+from .plain import to_json, without_nan
+from .promises import Formats
 from .scopes import signature_of
-from .signature import Signature, is_async
+from .signature import Signature, is_async, is_coroutine_function
 
-__all__ = ["Form", "Header", "Signature", "is_async", "signature_of", "to_json"]
+__all__ = [
+    "Form",
+    "Formats",
+    "Header",
+    "Signature",
+    "is_async",
+    "is_coroutine_function",
+    "signature_of",
+    "to_json",
+    "without_nan",
+]

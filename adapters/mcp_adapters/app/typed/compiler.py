@@ -25,11 +25,11 @@ from .fields import (
     is_typed_dict,
     variable_meaning,
 )
-from .models import knows_pydantic, model_shape, unused_name
+from .models import is_pydantic_rule, knows_pydantic, model_shape, pydantic_loader, unused_name
 from .plain import to_json
 from .scalars import scalar_shape
 from .scopes import Scope
-from .shape import Invalid, Loader, Schema, Shape, reason_of, types_of
+from .shape import JUDGED, Invalid, Loader, Schema, Shape, reason_of, types_of
 
 # The class that stands for each kind of collection.
 _ARRAYS: dict[Any, Callable[[Any], Any]] = {
@@ -78,11 +78,14 @@ class Compiler:
 
     def __init__(self, *, output: bool) -> None:
         self.definitions: dict[str, Schema] = {}
+        self.has_models = False
+        self.has_rules = False
+        """Whether an `Annotated` has brought a validator, a serializer or a constraint of pydantic's."""
         self._output = output
         self._named: list[_Named] = []
 
     def document(self, schema: Schema) -> Schema:
-        """`schema` as a whole document, which shares nothing with any other."""
+        """`schema` as a whole document, still marked, which shares nothing with any other."""
         whole = schema | {"$defs": self.definitions} if self.definitions else schema
         copy: Schema = json.loads(json.dumps(whole))
         return copy
@@ -133,6 +136,7 @@ class Compiler:
         if issubclass(cls, Enum):
             return choice_shape(list(cls))
         if knows_pydantic(cls):
+            self.has_models = True
             return model_shape(annotation, self.definitions, output=self._output)
         if is_record(cls):
             build = functools.partial(self._record, cls, arguments, scope)
@@ -149,10 +153,17 @@ class Compiler:
         return scalar_shape(cls)
 
     def _annotated(self, inner: Any, metadata: tuple[Any, ...], scope: Scope) -> Shape:
-        if not any(map(knows_pydantic, flattened(metadata))):
-            return constrain(self.shape(inner, scope), metadata, output=self._output)
-        # A validator that only pydantic can run must not be lost, so pydantic gets the whole annotation.
+        items = list(flattened(metadata))
         whole = Annotated[(scope.resolve(inner), *metadata)]  # type: ignore[valid-type]
+        if not any(map(knows_pydantic, items)):
+            shape = constrain(self.shape(inner, scope), metadata, output=self._output)
+            if not any(map(is_pydantic_rule, items)) or not (load := pydantic_loader(whole)):
+                return shape
+            self.has_rules = True
+            judged = [*shape.schema.get(JUDGED, ()), "pattern"]
+            return Shape(shape.schema | {JUDGED: judged} if "pattern" in shape.schema else shape.schema, load)
+        # A validator that only pydantic can run must not be lost, so pydantic gets the whole annotation.
+        self.has_rules = True
         shape = model_shape(whole, self.definitions, output=self._output)
         ours = [item for item in metadata if type(item).__module__ in ("builtins", constrain.__module__)]
         return constrain(shape, ours, output=self._output)

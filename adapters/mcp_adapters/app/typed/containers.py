@@ -5,7 +5,19 @@ from typing import Any
 
 from .constraints import HEADER
 from .plain import to_json
-from .shape import JSON_TYPES, Check, Invalid, Loader, Schema, Shape, choice_schema, shown, types_of
+from .shape import (
+    JSON_TYPES,
+    JUDGED,
+    Check,
+    Invalid,
+    Loader,
+    Schema,
+    Shape,
+    choice_schema,
+    published,
+    shown,
+    types_of,
+)
 from .text import TextReader
 
 
@@ -53,7 +65,7 @@ def mapping_shape(key: Shape, item: Shape, make: Callable[[Any], Any]) -> Shape:
     types = types_of(key.schema)
     load_key = key.load
     if types == {"string"}:
-        if len(key.schema) > 1:
+        if len(published(key.schema)) > 1:
             schema["propertyNames"] = key.schema
     elif key.schema:
         if types & {"array", "object"}:
@@ -122,31 +134,51 @@ def union_shape(members: Sequence[Shape], definitions: dict[str, Schema]) -> Sha
         return present[0]
     branches: list[Schema] = []
     for member in members:
-        for branch in member.schema["anyOf"] if list(member.schema) == ["anyOf"] else [member.schema]:
-            if branch not in branches:
+        for branch in _branches(member.schema):
+            if published(branch) not in map(published, branches):
                 branches.append(branch)
     schema = {} if {} in branches else branches[0] if len(branches) == 1 else {"anyOf": branches}
     load = _union_loader(members, definitions) if any(member.load for member in members) else None
     return Shape(schema, load, any(member.content for member in members))
 
 
+def _branches(schema: Schema) -> list[Schema]:
+    return schema["anyOf"] if list(schema) == ["anyOf"] else [schema]
+
+
 def _union_loader(members: Sequence[Shape], definitions: dict[str, Schema]) -> Loader:
-    """Load a value as the union's first member whose type and schema it fits, and that accepts it."""
+    """Load a value as the union's first member whose type and schema it fits, and that accepts it.
+
+    Failing that, pydantic may take what does not fit the schema of its member.
+    """
+    lenient = [Check(each.schema, definitions, lenient=True) for each in members]
+    takes_more = [each for each in members if any(JUDGED in part for part in _branches(each.schema))]
     options = [(types_of(each.schema), Check(each.schema, definitions), each.load) for each in members]
     by_type = {}
     for cls, kind in JSON_TYPES.items():
         other = {"integer": "number", "number": "integer"}.get(kind)
         exact = [(check, load) for types, check, load in options if kind in types]
         near = [(check, load) for types, check, load in options if other in types and kind not in types]
-        by_type[cls] = exact + near
+        # The only member of its type needs no check, unless another has let any type through.
+        alone = len(exact + near) == 1 and (
+            cls is type(None) or all(each.load is (exact + near)[0][1] for each in takes_more)
+        )
+        by_type[cls] = exact + near, alone
 
     def load_union(value: Any) -> Any:
-        candidates = by_type[type(value)]
+        candidates, alone = by_type[type(value)]
         refusal = None
         for check, load in candidates:
-            if len(candidates) == 1 or check.fits(value):
+            if alone or check.fits(value):
                 try:
                     return load(value) if load else value
+                except ValueError as error:
+                    refusal = refusal or error
+        for (_, check, load), loosely in zip(options, lenient, strict=True):
+            if load and not (alone and check is candidates[0][0]) and not check.fits(value):
+                try:
+                    if loosely.fits(value):
+                        return load(value)
                 except ValueError as error:
                     refusal = refusal or error
         raise refusal or Invalid(f"{shown(value)} fits none of the allowed types")

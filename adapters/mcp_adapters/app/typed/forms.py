@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, get_origin
 
 from .compiler import Compiler
 from .scopes import Scope
-from .shape import Check, Invalid, Loader, Schema, types_of, without_null
+from .shape import Check, Invalid, Loader, Schema, published, types_of, without_null
 
 # The keywords that a field may have besides type, title, description and default (2026-07-28,
 # client/elicitation).
@@ -96,7 +96,7 @@ def _plan(cls: type) -> _Plan:
         raise TypeError("it has no fields; put the value in a dataclass")
     properties, choices, blanks, required = {}, {}, dict[str, None](), []
     for name, field in whole["properties"].items():
-        properties[name], options = _flat(name, without_null(field))
+        properties[name], options = _flat(name, without_null(published(field)))
         if options:
             choices[name] = options
         if name in whole.get("required", ()):
@@ -107,7 +107,9 @@ def _plan(cls: type) -> _Plan:
     schema: Schema = {"type": "object", "properties": properties}
     if required:
         schema["required"] = required
-    return _Plan(copy.deepcopy(schema), choices, blanks, Check(whole, compiler.definitions), shape.load)
+    return _Plan(
+        copy.deepcopy(schema), choices, blanks, Check(whole, compiler.definitions, lenient=True), shape.load
+    )
 
 
 def _flat(name: str, field: Schema) -> tuple[Schema, dict[str, Any]]:

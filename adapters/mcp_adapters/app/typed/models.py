@@ -3,22 +3,26 @@
 Pydantic is used only if already imported.
 """
 
+import functools
 import json
 import sys
 from typing import Any
 
-from .shape import Invalid, Schema, Shape
+from .shape import JUDGED, Invalid, Loader, Schema, Shape, rewritten
 
 _PREFIX = "#/$defs/"
 _SDK_MODULES = ("mcp_types.", "mcp.types.", "mcp.server.mcpserver.", "mcp.server.fastmcp.")
-_HOLD_DATA = frozenset({"const", "default", "enum", "examples"})
-_HOLD_NAMES = frozenset({"properties", "patternProperties", "dependentSchemas"})
 
 
 def knows_pydantic(thing: Any) -> bool:
     """Whether a class, or an item of `Annotated`, brings its own pydantic validation."""
     marked = hasattr(thing, "__get_pydantic_core_schema__") or hasattr(thing, "__pydantic_validator__")
     return marked and "pydantic" in sys.modules
+
+
+def is_pydantic_rule(item: Any) -> bool:
+    """Whether an item of `Annotated` is a constraint whose meaning is pydantic's, such as its `pattern`."""
+    return type(item).__name__ == "_PydanticGeneralMetadata"
 
 
 def refuse_sdk_class(cls: Any) -> None:
@@ -41,7 +45,37 @@ def model_shape(annotation: Any, definitions: dict[str, Schema], *, output: bool
         schema = adapter.json_schema(mode="serialization" if output else "validation")
     except (RuntimeError, NameError, TypeError) as error:
         raise TypeError(f"pydantic cannot describe {annotation!r}: {error}") from error
+    schema = _Inliner(schema.pop("$defs", {}), definitions).inline(schema)
+    for node in schema["anyOf"] if list(schema) == ["anyOf"] else [schema]:  # A union may take the branches.
+        if node:
+            node[JUDGED] = list(node)
+    return Shape(schema, _loader(adapter))
 
+
+def pydantic_loader(annotation: Any) -> Loader | None:
+    """None where pydantic cannot read the type, or its pattern."""
+    try:
+        return _loader(adapter_for(annotation))
+    except Exception:  # Its errors have no common base.
+        return None
+
+
+def pydantic_writer(annotation: Any, *, serializes: bool) -> Loader | None:
+    """Validates a result. With `serializes` it writes it too, since an annotation may say how."""
+    try:
+        adapter = adapter_for(annotation)
+    except Exception:
+        return None
+    dump = functools.partial(adapter.dump_python, mode="json", by_alias=True)
+
+    def write(value: Any) -> Any:
+        value = adapter.validate_python(value, by_alias=True, by_name=True)
+        return dump(value) if serializes else value
+
+    return write
+
+
+def _loader(adapter: Any) -> Loader:
     def load(value: Any) -> Any:
         try:
             # From text, because a strict model takes a string for a date only there.
@@ -52,7 +86,7 @@ def model_shape(annotation: Any, definitions: dict[str, Schema], *, output: bool
             first = error.errors()[0]
             raise Invalid(first["msg"], *first["loc"]) from error
 
-    return Shape(_Inliner(schema.pop("$defs", {}), definitions).inline(schema), load)
+    return load
 
 
 def unused_name(name: str, taken: dict[str, Schema]) -> str:
@@ -74,20 +108,15 @@ class _Inliner:
         self._open: set[str] = set()
         self._moved: dict[str, str] = {}
 
-    def inline(self, node: Any) -> Any:
-        if isinstance(node, list):
-            return [self.inline(item) for item in node]
-        if not isinstance(node, dict):
-            return node
-        result: Schema = {}
-        for key, value in node.items():
-            if key in _HOLD_NAMES:
-                result[key] = {name: self.inline(item) for name, item in value.items()}
-            elif key != "discriminator":  # OpenAPI's, and it points into the `$defs` that are dissolved here
-                result[key] = value if key in _HOLD_DATA else self.inline(value)
-        if result.get("$ref", "").startswith(_PREFIX):
-            return self._follow(result.pop("$ref").removeprefix(_PREFIX)) | result
+    def inline(self, schema: Schema) -> Schema:
+        result: Schema = rewritten(schema, self._resolved)
         return result
+
+    def _resolved(self, node: Schema, judged: list[str]) -> Schema:
+        node.pop("discriminator", None)  # OpenAPI's, and it points into the `$defs` that are dissolved here
+        if node.get("$ref", "").startswith(_PREFIX):
+            return self._follow(node.pop("$ref").removeprefix(_PREFIX)) | node
+        return node
 
     def _follow(self, name: str) -> Schema:
         if name not in self._moved:
@@ -96,7 +125,7 @@ class _Inliner:
                 self._definitions[self._moved[name]] = {}
             else:
                 self._open.add(name)
-                schema: Schema = self.inline(self._source[name])
+                schema = self.inline(self._source[name])
                 self._open.remove(name)
                 if name not in self._moved:
                     return schema

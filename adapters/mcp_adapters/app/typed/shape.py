@@ -1,9 +1,10 @@
 """What every type is reduced to: a schema, and a way from JSON that fits it to the Python value.
 
-Loaders trust the schema. They convert, and refuse only what a schema cannot express.
+Loaders trust the schema. They convert, and refuse only what a schema cannot express. Pydantic judges
+its own types, so their keywords are marked: they are published, and left out of what is checked.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from mcp_core.protocol.schemas import terse
@@ -20,6 +21,10 @@ JSON_TYPES: dict[type, str] = {
     list: "array",
     dict: "object",
 }
+JUDGED = "x-judged-by-pydantic"
+"""Lists the keywords beside it that the loader answers for. It is never published."""
+_HOLD_DATA = frozenset({"const", "default", "enum", "examples", JUDGED})
+_HOLD_NAMES = frozenset({"properties", "patternProperties", "dependentSchemas", "$defs"})
 
 
 class Shape(NamedTuple):
@@ -47,8 +52,12 @@ class Invalid(ValueError):
     def explain(self, noun: str) -> ValueError:
         if not self.path:
             return ValueError(self.reason)
-        where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
-        return ValueError(f"Invalid {noun} {shown(where.removeprefix('.'))}: {self.reason}")
+        return ValueError(f"Invalid {noun} {place(self.path)}: {self.reason}")
+
+
+def place(path: Iterable[str | int]) -> str:
+    where = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path)
+    return shown(where.removeprefix("."))
 
 
 def reason_of(error: Exception) -> str:
@@ -62,6 +71,38 @@ def shown(value: object) -> str:
     """A peer's value, quoted and cut to fit in a message."""
     text = repr(value)
     return text if len(text) <= 80 else text[:77] + "..."
+
+
+def rewritten(node: Any, change: Callable[[Schema, list[str]], Schema]) -> Any:
+    """A copy of a schema, with `change(subschema, judged keywords)` for each subschema, innermost first."""
+    if isinstance(node, list):
+        return [rewritten(item, change) for item in node]
+    if not isinstance(node, dict):
+        return node
+    copy: Schema = {}
+    for key, value in node.items():
+        if key in _HOLD_NAMES and isinstance(value, dict):
+            copy[key] = {name: rewritten(item, change) for name, item in value.items()}
+        else:
+            copy[key] = value if key in _HOLD_DATA else rewritten(value, change)
+    return change(copy, copy.pop(JUDGED, []))
+
+
+def published(schema: Schema) -> Schema:
+    result: Schema = rewritten(schema, lambda node, judged: node)
+    return result
+
+
+def accepted(marked: Any, shown: Any) -> Any:
+    """`shown` without what pydantic judges. It is `marked` as published, which its author may have edited."""
+    if isinstance(marked, list) and isinstance(shown, list) and len(marked) == len(shown):
+        return list(map(accepted, marked, shown))
+    if not isinstance(marked, dict) or not isinstance(shown, dict):
+        return shown
+    judged = [key for key in marked.get(JUDGED, ()) if shown.get(key) == marked.get(key)]
+    if "properties" in shown and "properties" not in judged:  # They were edited, and their type must hold.
+        judged = []
+    return {key: accepted(marked.get(key), value) for key, value in shown.items() if key not in judged}
 
 
 def types_of(schema: Schema) -> frozenset[str]:
@@ -94,9 +135,10 @@ def choice_schema(values: list[Any], rest: Schema) -> Schema:
 
 
 class Check:
-    """Validation against one schema, compiled when it is first needed."""
+    """Validation against one schema, compiled when it is first needed. `lenient` leaves pydantic its part."""
 
-    def __init__(self, schema: Schema, definitions: dict[str, Schema]) -> None:
+    def __init__(self, schema: Schema, definitions: dict[str, Schema], *, lenient: bool = False) -> None:
+        self._lenient = lenient
         self._schema = schema
         self._definitions = definitions
         self._validator: Any = None
@@ -122,7 +164,8 @@ class Check:
         if self._validator is None:
             import jsonschema_rs
 
-            schema = terse(self._schema | {"$defs": self._definitions})
+            whole = self._schema | {"$defs": self._definitions}
+            schema = terse(accepted(whole, whole) if self._lenient else whole)
             self._validator = jsonschema_rs.Draft202012Validator(
                 schema, offline=True, validate_formats=False, mask="the value"
             )

@@ -7,14 +7,17 @@ import typing
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, get_args, get_origin
 
+from mcp_core.protocol.arguments import Mender
+
 from .compiler import UNIONS, Compiler, bare
 from .constraints import check_headers
 from .containers import mapping_shape
 from .docstrings import parse_docstring
 from .fields import ABSENT, Field, fields_of, is_named_tuple
-from .plain import to_json
+from .models import pydantic_writer
+from .promises import keepable
 from .scopes import Scope, function_scope, signature_of
-from .shape import Invalid, Loader, Schema, Shape, shown
+from .shape import Invalid, Loader, Schema, Shape, accepted, published, shown
 from .text import TextReader
 
 _ROUTINES = (types.FunctionType, types.MethodType, types.BuiltinFunctionType)
@@ -43,7 +46,8 @@ class Signature:
         self._name: str = getattr(layers[-1], "__qualname__", type(layers[-1]).__qualname__)
         if inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function):
             raise TypeError(f"{self._name}() is a generator; a handler returns one result")
-        self.is_async = is_async(function)
+        self.is_async = is_coroutine_function(function)
+        self.wraps_async = is_async(function)
         docstring = parse_docstring(_docstring(layers))
         self.description: str | None = docstring.description
         self.context_parameter: str | None = None
@@ -61,6 +65,8 @@ class Signature:
         self._output_schema: Schema | None = None
         self._output_fault: str | None = None
         self._wrapped = False
+        self.judge_result: Loader | None = None
+        """Has pydantic validate a result whose type is pydantic's, or holds one that is."""
         try:
             self._read_result(signature.return_annotation, scope)
         except TypeError as error:
@@ -73,14 +79,25 @@ class Signature:
             raise TypeError(self._output_fault)
         return self._output_schema
 
+    def accepted(self, schema: Schema) -> Schema:
+        """What is left to check of `input_schema`, or of an edited copy, since `bind` asks pydantic."""
+        result: Schema = accepted(self._marked, schema)
+        return result
+
     def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Keyword arguments from JSON that fits `input_schema`. The result may be `arguments` itself."""
+        """Keyword arguments from JSON that fits what is `accepted`. The result may be `arguments` itself."""
         if self._load is None:
             return arguments
         try:
             bound: dict[str, Any] = self._load(arguments)
         except Invalid as error:
-            raise error.explain("argument") from error
+            # Pydantic has seen the argument as it was sent, which a validator may need. Now it is mended.
+            refused = {name: arguments[name] for name in error.path[:1] if name in arguments}
+            if (mended := self._mender.mend(refused)) == refused:
+                raise error.explain("argument") from error
+            return self.bind(
+                {name: value for name, value in arguments.items() if name not in refused} | mended
+            )
         except RecursionError:
             raise ValueError("The arguments are nested too deeply") from None
         return bound
@@ -101,18 +118,30 @@ class Signature:
                 continue
             try:
                 values[name] = reader.read(text)
-            except Invalid as error:
-                raise Invalid.at(name, error).explain("argument") from error
+            except Invalid:
+                values[name] = self._read_leniently(name, text)
         return self.bind(values)
 
-    def structure(self, value: Any) -> dict[str, Any]:
-        """What the function returned, as structured content. Checking it is the caller's duty."""
-        plain = to_json(value)
+    def structure(self, plain: Any) -> dict[str, Any]:
+        """The JSON of what the function returned, as structured content. Checking it is the caller's duty."""
         if not self._wrapped and isinstance(plain, dict):
             return plain
         if self._wrapped or self._output_schema is None:
             return {"result": plain}
-        raise TypeError(f"{self._name}() promises an object but returned {type(value).__qualname__}")
+        raise TypeError(f"{self._name}() promises an object but returned {type(plain).__qualname__}")
+
+    def _read_leniently(self, name: str, text: Any) -> Any:
+        """An argument that breaks its published schema, and that pydantic may yet take."""
+        whole = self.accepted(self.input_schema)
+        schema = whole["properties"].get(name, whole.get("additionalProperties", {}))
+        try:
+            return TextReader(schema, whole.get("$defs", {})).read(text)
+        except Invalid as error:
+            raise Invalid.at(name, error).explain("argument") from error
+
+    @functools.cached_property
+    def _mender(self) -> Mender:
+        return Mender(self.input_schema)
 
     @functools.cached_property
     def _readers(self) -> dict[str | None, TextReader]:
@@ -161,7 +190,8 @@ class Signature:
         if rest is not None:
             shape = _with_rest(shape, rest, frozenset(self._reserved))
         self._load: Loader | None = shape.load
-        self.input_schema: Schema = compiler.document(shape.schema)
+        self._marked = compiler.document(shape.schema)
+        self.input_schema = published(self._marked)
         check_headers(self.input_schema)
         self.parameters: Sequence[Parameter] = tuple(
             Parameter(name, schema.get("description"), name in shape.schema.get("required", ()))
@@ -181,11 +211,21 @@ class Signature:
         self._wrapped = schema.get("type") != "object" or (isinstance(cls, type) and is_named_tuple(cls))
         if self._wrapped:
             schema = {"type": "object", "properties": {"result": shape.schema}, "required": ["result"]}
-        self._output_schema = compiler.document(schema)
+        self._output_schema = keepable(compiler.document(schema))
+        if compiler.has_rules or compiler.has_models:
+            self.judge_result = pydantic_writer(scope.resolve(annotation), serializes=compiler.has_rules)
 
 
 def is_async(function: Any) -> bool:
+    """Whether it is async, or wraps a function that is."""
     return any(map(inspect.iscoroutinefunction, _layers(function)))
+
+
+def is_coroutine_function(function: Any) -> bool:
+    """Whether a call does no more than make a coroutine. A plain wrapper of an async function may block."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
 def _with_rest(named: Shape, rest: Shape, reserved: frozenset[str]) -> Shape:

@@ -88,7 +88,7 @@ def test_bad_arguments_are_a_tool_error_that_names_them(server, connect):
         return 2 * amount
 
     client = connect(server)
-    for arguments in ({}, {"amount": "2"}):
+    for arguments in ({}, {"amount": "two"}):
         result = client.call_tool("double", arguments)
         assert result.is_error and "amount" in result.text
     with pytest.raises(RemoteError, match="triple"):

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, NotRequired, TypedDic
 import pydantic
 import pytest
 
-from mcp_adapters.app.typed import Signature
+from mcp_adapters.app.typed import Signature, to_json
 
 if TYPE_CHECKING:
     from fractions import Fraction
@@ -93,7 +93,7 @@ def test_every_kind_of_callable_is_read():
     partials = [functools.partial(keyed, 1), functools.partial(keyed, key="secret")]
     for function in (plain, wrapped, Service(), Service().method, *partials):
         signature = read(function)
-        assert (signature.is_async, signature.description) == (True, "Said.")
+        assert (signature.is_async, signature.description) == (function is not wrapped, "Said.")
         assert signature.input_schema == read(plain).input_schema
     assert not read(lambda a: a).is_async
     assert read(lambda a: a).input_schema["properties"] == {"a": {}}
@@ -241,7 +241,7 @@ def test_text_and_content_have_no_output_schema(annotation):
     ],
 )
 def test_only_objects_go_unwrapped(annotation, value, structured):
-    assert returning(annotation).structure(value) == structured
+    assert returning(annotation).structure(to_json(value)) == structured
 
 
 def test_a_broken_promise_of_an_object_is_named():

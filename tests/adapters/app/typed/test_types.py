@@ -182,7 +182,7 @@ def test_a_value_goes_both_ways_and_fits_both_schemas(annotation, plain, value):
     assert jsonschema_rs.meta.is_valid(read.input_schema)
     if read.output_schema:
         assert read.output_schema["type"] == "object"
-        jsonschema_rs.validate(read.output_schema, read.structure(value))
+        jsonschema_rs.validate(read.output_schema, read.structure(plain))
 
 
 @pytest.mark.parametrize(
