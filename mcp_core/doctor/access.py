@@ -78,6 +78,8 @@ def check_challenge(visit: Visit, transport: Transport, url: Url, *, let_in: boo
         rule = "no-oauth" if isinstance(error, NotOAuth) else "bad-oauth"
         visit.violate(rule, str(error), "; ".join([wire, *fetched]))
         return True
+    for fault in provider.faults:
+        visit.violate("bad-oauth", fault, "; ".join([wire, *fetched]))
     # Clients refuse to log in without it (2026-07-28, basic/authorization/security-considerations).
     methods = provider.lists("code_challenge_methods_supported")
     if "authorization_endpoint" in provider.metadata and "S256" not in methods:

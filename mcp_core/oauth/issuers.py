@@ -2,7 +2,7 @@
 
 import base64
 import re
-from urllib.parse import quote_plus
+from urllib.parse import quote
 
 from ..bindings.http_client.fetch import HttpResponse
 from ..bindings.urls import Url, is_loopback
@@ -26,10 +26,21 @@ def check_secure(text: str, what: str) -> Url:
     return url
 
 
-def basic_authorization(client_id: str, secret: str) -> str:
-    """RFC 6749, section 2.3.1: both halves are form-encoded first."""
-    pair = ":".join(quote_plus(half, errors="replace") for half in (client_id, secret))
-    return f"Basic {base64.b64encode(pair.encode()).decode()}"
+def basic_authorization(client_id: str, secret: str, *, encoded: bool = True) -> str:
+    """RFC 6749, section 2.3.1: both halves are form-encoded first, though some issuers do not decode them.
+
+    A space is written as `%20`, since the official SDK's issuer reads `+` as it is.
+    """
+    halves = (quote(half, safe="", errors="replace") if encoded else half for half in (client_id, secret))
+    return f"Basic {base64.b64encode(':'.join(halves).encode(errors='replace')).decode()}"
+
+
+def same_issuer(one: str, other: str) -> bool:
+    """Whether they differ at most in a final slash, which leads to the same metadata (RFC 8414, section 3.1).
+
+    It is not for the `iss` of a redirect or a token, which must be exactly as the metadata spells it.
+    """
+    return one.removesuffix("/") == other.removesuffix("/")
 
 
 def metadata_urls(issuer: Url) -> list[str]:

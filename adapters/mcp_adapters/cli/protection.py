@@ -29,6 +29,7 @@ _OPTIONS = (
         help=f"Ask the issuer about each token instead, with the secret in {SECRET_VARIABLE}.",
     ),
     click.option("--audience", multiple=True, metavar="NAME", help="In place of the public URL. Repeatable."),
+    click.option("--audience-claim", metavar="CLAIM", help="The claim that holds it, in place of aud."),
     click.option(
         "--require-scope", "scopes", multiple=True, metavar="SCOPE", help="For every request. Repeatable."
     ),
@@ -56,6 +57,7 @@ class ProtectionOptions(NamedTuple):
     issuer: str | None
     introspect_as: str | None
     audience: tuple[str, ...]
+    audience_claim: str | None
     scopes: tuple[str, ...]
 
     def settings(self, http: str, public_url: str | None, origins: Iterable[str]) -> HttpSettings:
@@ -80,6 +82,8 @@ class ProtectionOptions(NamedTuple):
     def _protection(self) -> Protection | None:
         if self.issuer is None and (self.audience or self.introspect_as is not None):
             raise Misuse("--audience and --introspect-as need --issuer")
+        if self.audience_claim is not None and not self.audience:
+            raise Misuse("--audience-claim needs --audience")
         if (self.token_env, self.token_file, self.issuer) == (None, None, None):
             if self.scopes:
                 raise Misuse("--require-scope needs --issuer, --token-env or --token-file")
@@ -89,6 +93,7 @@ class ProtectionOptions(NamedTuple):
         from ..sockets import environment_proxies
 
         verifiers: list[Verifier] = []
+        claim = "aud" if self.audience_claim is None else self.audience_claim
         if self.token_env is not None:
             verifiers.append(self._static(_variable(self.token_env, "that --token-env names"), "--token-env"))
         if self.token_file is not None:
@@ -97,11 +102,15 @@ class ProtectionOptions(NamedTuple):
             secret = _variable(SECRET_VARIABLE, SECRET_VARIABLE)
             verifiers.append(
                 Introspection(
-                    self.issuer, client_id=self.introspect_as, client_secret=secret, audience=self.audience
+                    self.issuer,
+                    client_id=self.introspect_as,
+                    client_secret=secret,
+                    audience=self.audience,
+                    audience_claim=claim,
                 )
             )
         elif self.issuer is not None:
-            verifiers.append(JwtVerifier(self.issuer, audience=self.audience))
+            verifiers.append(JwtVerifier(self.issuer, audience=self.audience, audience_claim=claim))
         return Protection(*verifiers, scopes=self.scopes, proxies=environment_proxies())
 
     def _static(self, text: str, source: str) -> StaticTokens:

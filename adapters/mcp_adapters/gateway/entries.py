@@ -163,7 +163,7 @@ def _remote(name: str, fields: _Fields) -> BackendSpec:
     from mcp_core.bindings.urls import Url
 
     from ..sockets import find_proxies
-    from .logins import LoggedInSpec
+    from .logins import LoggedInSpec, login_settings
 
     key = fields.first(*_URL_KEYS)
     assert key is not None
@@ -172,7 +172,10 @@ def _remote(name: str, fields: _Fields) -> BackendSpec:
     headers = {header: value.strip() for header, value in fields.settings("headers").items()}
     parsed = Url.parse(url)
     has_credentials = parsed.credentials is not None or "authorization" in map(str.lower, headers)
-    # Some hosts have an object here, with the settings of a login of their own.
-    wants_login = isinstance(fields.raw.get("oauth"), Mapping) or fields.flag("oauth", True)
-    kind = LoggedInSpec if wants_login and not has_credentials else BackendSpec
-    return kind(name=name, url=url, headers=headers, proxies=find_proxies(parsed, True))
+    proxies, oauth = find_proxies(parsed, True), fields.raw.get("oauth")
+    if not (isinstance(oauth, Mapping) or fields.flag("oauth", True)) or has_credentials:
+        return BackendSpec(name=name, url=url, headers=headers, proxies=proxies)
+    # Some hosts have an object here, with the settings of a login of their own. Ours may stand in it too.
+    options = _Fields({**fields.raw, **oauth}, fields.variables) if isinstance(oauth, Mapping) else fields
+    login = login_settings(options.raw.get("authorize_params", {}), options.flag, options.text)
+    return LoggedInSpec(name=name, url=url, headers=headers, proxies=proxies, login=login)

@@ -1,5 +1,8 @@
 """Backends that are reached with what `mcp-sansio login` has stored."""
 
+from collections.abc import Callable, Mapping
+from typing import Any
+
 import attrs
 
 from mcp_core import Limits
@@ -7,6 +10,7 @@ from mcp_core.bindings.http_client.choice import binding_for_url
 from mcp_core.bindings.pipe_client import ClientBinding
 from mcp_core.gateway import BackendSpec
 from mcp_core.machine.agenda import Agenda
+from mcp_core.oauth.client import Authorizer, OAuthSettings
 
 from ..oauth.client import FileCredentials, OAuth
 
@@ -16,13 +20,30 @@ def stored_logins() -> OAuth:
     return OAuth(store=FileCredentials(), interactive=False)
 
 
+def login_settings(
+    params: Any, flag: Callable[[str, bool], bool], text: Callable[[Any, str], str]
+) -> OAuthSettings:
+    """An entry's options for its login. `flag` reads a field of the entry, and `text` expands a value."""
+    if isinstance(params, Mapping):
+        what = 'a value in "authorize_params"'
+        params = {name: None if value is None else text(value, what) for name, value in params.items()}
+    return OAuthSettings(
+        interactive=False,
+        assume_pkce=flag("assume_pkce", False),
+        send_resource=flag("send_resource", True),
+        authorize_params=params,
+    )
+
+
 @attrs.frozen(kw_only=True)
 class LoggedInSpec(BackendSpec):
     """A backend at a URL, whose requests carry the token of a stored login."""
 
+    login: OAuthSettings
+
     def binding(self, agenda: Agenda, limits: Limits) -> ClientBinding:
         assert self.url is not None
-        auth = stored_logins()._for(self.url)
+        auth = Authorizer(self.url, self.login)
         return binding_for_url(
             self.url, self.headers, proxies=self.proxies, auth=auth, limits=limits, agenda=agenda
         )

@@ -42,6 +42,10 @@ class Source:
             self._version = _version(self._path)
             self._accept(self._read(self._path))
 
+    @property
+    def backends(self) -> list[BackendSpec]:
+        return list(self._backends.values())
+
     def follow(self, key: object, start: Follower, follower: Follower) -> None:
         """Give `start` the backends now, and `follower` those after each edit, from another thread."""
         with self._lock:
@@ -51,7 +55,7 @@ class Source:
                 arguments = self._path, self._stop
                 threading.Thread(target=self._watch, args=arguments, name="mcp-config", daemon=True).start()
             self._followers[key] = follower
-            start(list(self._backends.values()))
+            start(self.backends)
 
     def unfollow(self, key: object) -> None:
         with self._lock:

@@ -28,8 +28,9 @@ class Challenge:
 
 
 def split_scopes(text: object) -> tuple[str, ...]:
-    words = text.split() if isinstance(text, str) else text if isinstance(text, list | tuple) else ()
-    return tuple(dict.fromkeys(word for word in words if type(word) is str and SCOPE.fullmatch(word)))
+    parts = text if isinstance(text, list | tuple) else [text]
+    words = (word for part in parts if type(part) is str for word in part.split())
+    return tuple(dict.fromkeys(filter(SCOPE.fullmatch, words)))
 
 
 def read_challenge(response: HttpResponse) -> Challenge | None:
@@ -38,13 +39,15 @@ def read_challenge(response: HttpResponse) -> Challenge | None:
         return None
     schemes = _schemes(response.headers.get("www-authenticate", ""))
     bearer, dpop = schemes.get("bearer", {}), schemes.get("dpop", {})
-    if schemes and not schemes.keys() & {"bearer", "dpop"}:
+    # Any scheme may carry it (RFC 9728, section 5.1).
+    anywhere = next(filter(None, (each.get("resource_metadata") for each in schemes.values())), None)
+    if schemes and not schemes.keys() & {"bearer", "dpop"} and anywhere is None:
         return None
     found = {**bearer, **dpop} if "error" in dpop else {**dpop, **bearer}
     challenge = Challenge(
         found.get("error", ""),
         split_scopes(found.get("scope")),
-        found.get("resource_metadata") or None,
+        found.get("resource_metadata") or anywhere,
         "dpop" in schemes and "bearer" not in schemes,
         found.get("error_description", ""),
     )
@@ -53,11 +56,13 @@ def read_challenge(response: HttpResponse) -> Challenge | None:
 
 def _schemes(header: str) -> dict[str, dict[str, str]]:
     schemes: dict[str, dict[str, str]] = {}
-    parameters: dict[str, str] = {}
+    parameters: dict[str, str] | None = None
     for part in _PART.finditer(header):
         name, quoted, bare = part.groups()
         if quoted is None and bare is None:
             parameters = schemes.setdefault(name.lower(), {})
         else:
+            if parameters is None:  # The scheme was left out.
+                parameters = schemes["bearer"] = {}
             parameters.setdefault(name.lower(), bare if quoted is None else re.sub(r"\\(.)", r"\1", quoted))
     return schemes

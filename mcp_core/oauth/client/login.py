@@ -11,10 +11,10 @@ from ...errors import AuthError, CallError
 from ...text import excerpt
 from ..issuers import check_secure
 from .challenge import Challenge, read_challenge, split_scopes
-from .discovery import discover, fetch, find_provider
+from .discovery import Provider, discover, fetch, find_provider
 from .effects import Flow, Listen, Locked, Now, Random, Visit, Write
-from .errors import CredentialStoreError
-from .records import Bookmark, Grant, PendingLogin
+from .errors import CredentialStoreError, Refused
+from .records import Bookmark, Grant, PendingLogin, Terms
 from .registration import identify
 from .renewal import Obtained, UserNeeded, inherit_terms
 from .settings import OAuthSettings
@@ -30,7 +30,7 @@ from .storage_keys import (
     write_bookmark,
     write_grant,
 )
-from .tokens import post_form, request_grant
+from .tokens import post_form, remedy, request_grant
 
 _PING = b'{"jsonrpc":"2.0","id":0,"method":"ping"}'
 _PENDING_SECONDS = 3600
@@ -66,9 +66,18 @@ def finish_login(settings: OAuthSettings, pending: PendingLogin, address: str) -
 
 def ask_user(needed: UserNeeded) -> Flow[Obtained]:
     client = needed.terms.client
-    pending = yield from _begin(needed, (yield Listen(client.redirect_uri if client else None)))
-    address = yield Visit(pending.url, pending.state)
-    return Obtained((yield from finish_login(needed.site.settings, pending, address)), True)
+    redirect_uri = yield Listen(client.redirect_uri if client else None)
+    while True:
+        pending = yield from _begin(needed, redirect_uri)
+        address = yield Visit(pending.url, pending.state)
+        try:
+            return Obtained((yield from finish_login(needed.site.settings, pending, address)), True)
+        except Refused as error:
+            # The issuer may hold an earlier registration to its scopes, without having said so.
+            reused = client is not None and client.redirect_uri and client == pending.terms.client
+            if error.code != "invalid_scope" or not reused:
+                raise
+            needed, client = attrs.evolve(needed, terms=attrs.evolve(needed.terms, client=None)), None
 
 
 def log_out(site: Site) -> Flow[bool]:
@@ -105,35 +114,38 @@ def _prepare_login(site: Site, scopes: Iterable[str]) -> Flow[UserNeeded]:
 
 
 def _begin(needed: UserNeeded, redirect_uri: str) -> Flow[PendingLogin]:
-    site, provider, scopes = needed.site, needed.provider, needed.terms.scopes
-    # PKCE is required (2026-07-28, basic/authorization/security-considerations).
-    if "S256" not in provider.lists("code_challenge_methods_supported"):
-        raise AuthError(f"the authorization server {excerpt(provider.issuer)} does not offer PKCE with S256")
+    site, provider = needed.site, needed.provider
+    terms = _with_options(needed.terms, site.settings)
+    _check_pkce(provider, terms)
     page = site.check(provider.endpoint("authorization_endpoint"), "the authorization endpoint")
     token_endpoint = provider.endpoint("token_endpoint")
     site.check(token_endpoint, "the token endpoint")
-    client = yield from identify(site, provider, redirect_uri, needed.terms.client)
     # Ask for a refresh token (SEP-2207), but not as the only scope, which would replace the default ones.
-    if scopes and "offline_access" in provider.lists("scopes_supported"):
-        scopes = split_scopes([*scopes, "offline_access"])
+    if terms.scopes and "offline_access" in provider.lists("scopes_supported"):
+        terms = attrs.evolve(terms, scopes=split_scopes([*terms.scopes, "offline_access"]))
+    client = yield from identify(site, provider, redirect_uri, terms)
     state, verifier = base64url((yield Random(24))), base64url((yield Random(32)))
-    query = {
+    query: dict[str, str | None] = {
         "response_type": "code",
         "client_id": client.id,
         "redirect_uri": redirect_uri,
         "state": state,
         "code_challenge": digest(verifier),
         "code_challenge_method": "S256",
-        "resource": needed.terms.resource,
-        "scope": " ".join(scopes),
-        "prompt": "consent" if "offline_access" in scopes else "",  # OpenID Connect Core, section 11.
+        "resource": terms.resource if terms.send_resource else None,
+        "scope": " ".join(terms.scopes) or None,
     }
-    ours = urlencode({name: value for name, value in query.items() if value}, errors="replace")
+    if "offline_access" in terms.scopes:
+        query["prompt"] = "consent"  # OpenID Connect Core, section 11.
+    query |= terms.authorize_params
+    # The endpoint's own query is kept, and no parameter is sent twice (RFC 6749, section 3.1).
+    own = [pair for pair in parse_qsl(page.query, keep_blank_values=True) if query.get(pair[0]) is None]
+    ours = [(name, value) for name, value in query.items() if value is not None]
     return PendingLogin(
-        url=f"{page.absolute}{'&' if page.query else '?'}{ours}",
+        url=f"{page}?{urlencode(own + ours, errors='replace')}",
         state=state,
         server=site.url.absolute,
-        terms=attrs.evolve(needed.terms, scopes=scopes, client=client),
+        terms=attrs.evolve(terms, client=client),
         redirect_uri=redirect_uri,
         verifier=verifier,
         token_endpoint=token_endpoint,
@@ -142,13 +154,35 @@ def _begin(needed: UserNeeded, redirect_uri: str) -> Flow[PendingLogin]:
     )
 
 
+def _with_options(terms: Terms, settings: OAuthSettings) -> Terms:
+    """Add this login's options to those of the earlier ones."""
+    return attrs.evolve(
+        terms,
+        assume_pkce=terms.assume_pkce or settings.assume_pkce,
+        send_resource=terms.send_resource and settings.send_resource,
+        authorize_params={**terms.authorize_params, **settings.authorize_params},
+    )
+
+
+def _check_pkce(provider: Provider, terms: Terms) -> None:
+    """PKCE is required (2026-07-28, basic/authorization/security-considerations)."""
+    methods, who = provider.lists("code_challenge_methods_supported"), excerpt(provider.issuer)
+    if methods and "S256" not in methods:
+        raise AuthError(f"the authorization server {who} does not offer PKCE with S256")
+    if not methods and not terms.assume_pkce:
+        raise AuthError(
+            f"the authorization server {who} does not say that it offers PKCE with S256; "
+            "if you know that it does, set assume_pkce"
+        )
+
+
 def _read_redirect(pending: PendingLogin, address: str) -> str:
     """Return the authorization code. `state` and `iss` are checked before any error (RFC 9207; SEP-2468)."""
     query = address.strip().partition("#")[0].split("?", 1)[-1]
     pairs = parse_qsl(query, keep_blank_values=True)
     fields, issuer = dict(pairs), pending.terms.issuer
-    if len(fields) != len(pairs):
-        raise AuthError("the redirect repeats a parameter")
+    if len(fields) != len(set(pairs)):
+        raise AuthError("the redirect repeats a parameter, with different values")
     if not hmac.compare_digest(fields.get("state", "").encode(errors="replace"), pending.state.encode()):
         raise AuthError("the address does not belong to this login: its state is missing or different")
     if "iss" not in fields and pending.names_issuer:
@@ -157,7 +191,8 @@ def _read_redirect(pending: PendingLogin, address: str) -> str:
         raise AuthError(f'the redirect comes from "{excerpt(fields["iss"])}", not "{excerpt(issuer)}"')
     if "error" in fields:
         why = f" ({fields['error_description']})" if fields.get("error_description") else ""
-        raise AuthError(f"the login was refused: {excerpt(fields['error'] + why, 300)}")
+        said = fields["error"] + why
+        raise Refused(f"the login was refused: {excerpt(said, 300)}{remedy(said)}", fields["error"])
     if not fields.get("code"):
         raise AuthError("the redirect has no code")
     return fields["code"]

@@ -16,9 +16,9 @@ _TOKEN_TYPE = "urn:ietf:params:oauth:token-type:"
 
 def obtain(site: Site, provider: Provider, terms: Terms) -> Flow[Grant]:
     settings, endpoint = site.settings, provider.endpoint("token_endpoint")
-    client, scope = configured(site, provider), " ".join(terms.scopes)
+    client, scope = configured(site, provider, terms.client), " ".join(terms.scopes)
     if settings.identity_provider is not None:
-        client = yield from identify(site, provider, None, terms.client)
+        client = yield from identify(site, provider, None, terms)
         assertion = yield from _exchange(site, settings.identity_provider, terms)
         form = {"grant_type": JWT_BEARER, "assertion": assertion}
     elif settings.grant == "workload":
@@ -41,7 +41,7 @@ def _exchange(site: Site, idp: IdentityProvider, terms: Terms) -> Flow[str]:
         "subject_token_type": _TOKEN_TYPE + idp.assertion_type,
     }
     client = Registration(idp.client_id, idp.client_secret, "client_secret_post")
-    answer = yield from post_form(site, idp.token_endpoint, idp.token_endpoint, client, form)
+    answer, _ = yield from post_form(site, idp.token_endpoint, idp.token_endpoint, client, form)
     if answer.get("issued_token_type") != f"{_TOKEN_TYPE}id-jag":
         raise AuthError("the identity provider issued something other than an identity assertion grant")
     return access_token(answer)

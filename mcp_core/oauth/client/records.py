@@ -12,9 +12,12 @@ from ...errors import Misuse
 from ...wire.codec import Object, decode, encode, is_number
 from ..issuers import TOKEN, check_secure
 from .errors import CredentialStoreError
+from .settings import check_authorize_params
 
 _R = TypeVar("_R")
-_VERSION = 1
+_VERSION = 2
+_SINCE_2 = {"assume_pkce": False, "send_resource": True, "authorize_params": {}}
+"""The fields that version 2 added to `Terms`, with their defaults. It added a client's `scopes` too."""
 _AHEAD = 60
 
 
@@ -32,8 +35,8 @@ def _is_time(record: object, field: Any, value: Any) -> None:
         raise ValueError(f"{field.name} is not a time")
 
 
-def _scopes() -> Any:
-    return attrs.field(converter=tuple, validator=deep_iterable(instance_of(str)))
+def _scopes(**options: Any) -> Any:
+    return attrs.field(converter=tuple, validator=deep_iterable(instance_of(str)), **options)
 
 
 @attrs.frozen
@@ -46,6 +49,8 @@ class Registration:
     redirect_uri: str | None = _typed(str, None, default=None)
     """Set if the client was registered dynamically (RFC 7591)."""
     expires_at: float | None = attrs.field(validator=optional(_is_time), default=None)
+    scopes: tuple[str, ...] = _scopes(default=())
+    """Those that a dynamic registration covers, if the issuer has said that it keeps such a list."""
 
 
 def _registration(value: Registration | Object | None) -> Registration | None:
@@ -62,6 +67,12 @@ class Terms:
     """Every scope that was requested or granted, so that a refused one does not cause another login."""
     dpop: bool = _typed(bool)
     client: Registration | None = attrs.field(converter=_registration, default=None)
+    assume_pkce: bool = _typed(bool, default=False)
+    """This and the next two are the options of a user's login. They hold for later ones at this issuer."""
+    send_resource: bool = _typed(bool, default=True)
+    authorize_params: dict[str, str | None] = attrs.field(
+        factory=dict, converter=check_authorize_params, hash=False, repr=False
+    )
 
 
 def _terms(value: Terms | Object) -> Terms:
@@ -146,8 +157,19 @@ class PendingLogin:
 
 
 def to_record(value: Grant | Bookmark | Home | PendingLogin) -> Object:
-    """Each record has its version, since a store may be the application's own."""
-    return {"version": _VERSION, **decode(encode(attrs.asdict(value)))}
+    """Each record has its version, since a store may be the application's own.
+
+    It is the lowest that can hold the record, so that programs of several releases can share a store.
+    """
+    fields = decode(encode(attrs.asdict(value)))
+    terms = fields.get("terms", {})
+    client = terms.get("client") or {}
+    if client.get("scopes") or any(terms.get(name, default) != default for name, default in _SINCE_2.items()):
+        return {"version": 2, **fields}
+    client.pop("scopes", None)
+    for name in _SINCE_2:
+        terms.pop(name, None)
+    return {"version": 1, **fields}
 
 
 def from_record(kind: type[_R], record: Any) -> _R:
@@ -157,6 +179,6 @@ def from_record(kind: type[_R], record: Any) -> _R:
             raise _Newer(f"the credentials {problem}; upgrade mcp-sansio")
         case {"version": int()}:
             fields = {name: value for name, value in record.items() if name != "version"}
-            with contextlib.suppress(TypeError, ValueError):
+            with contextlib.suppress(TypeError, ValueError, Misuse):
                 return kind(**fields)
     raise CredentialStoreError("the stored credentials for this server are damaged; log out")

@@ -75,12 +75,12 @@ def recover(site: Site, challenge: Challenge, refused: str | None) -> Flow[Renew
 
 
 def inherit_terms(terms: Terms, earlier: Grant | None) -> Terms:
-    """Keep the earlier grant's registration, and its scopes too (2026-07-28, basic/authorization)."""
+    """Keep the earlier grant's client and options, and its scopes too (2026-07-28, basic/authorization)."""
     if earlier is None:
         return terms
     before = earlier.terms
     scopes = split_scopes([*before.scopes, *terms.scopes])
-    return attrs.evolve(terms, scopes=scopes, client=before.client, dpop=terms.dpop or before.dpop)
+    return attrs.evolve(before, scopes=scopes, dpop=terms.dpop or before.dpop)
 
 
 def _replace(
@@ -116,7 +116,7 @@ def _replace(
 def _refresh(site: Site, provider: Provider, stored: Grant) -> Flow[Grant]:
     terms = stored.terms
     if site.settings.client_secret or site.settings.private_key:  # It may have been rotated since.
-        terms = attrs.evolve(terms, client=configured(site, provider))
+        terms = attrs.evolve(terms, client=configured(site, provider, terms.client))
     form = {"grant_type": "refresh_token", "refresh_token": stored.refresh_token or ""}
     grant = yield from request_grant(site, provider.endpoint("token_endpoint"), terms, form, stored)
     yield from write_grant(site, grant)

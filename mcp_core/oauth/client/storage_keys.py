@@ -4,6 +4,7 @@ from typing import TypeVar
 
 import attrs
 
+from ..issuers import same_issuer
 from .effects import Flow, Read, Write
 from .records import Bookmark, Grant, Home, Terms, from_record, to_record
 from .site import Site
@@ -38,7 +39,7 @@ def read_grant(site: Site, of: Terms | Bookmark) -> Flow[Grant | None]:
 
 def read_bookmark(site: Site) -> Flow[Bookmark | None]:
     bookmark = yield from _read(bookmark_key(site), Bookmark)
-    fits = bookmark is not None and site.settings.issuer in (None, bookmark.issuer)
+    fits = bookmark is not None and same_issuer(site.settings.issuer or bookmark.issuer, bookmark.issuer)
     return bookmark if fits and bookmark is not None and site.covered_by(bookmark.resource) else None
 
 

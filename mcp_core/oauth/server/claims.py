@@ -14,11 +14,22 @@ _SKEW = 60
 _OTHER_KIND = re.compile(r".*refresh.*|offline|logout|id(_token)?", re.IGNORECASE)
 
 
-def principal_from(claims: Object, issuer: str, audiences: frozenset[str], wall: float) -> Principal:
+def check_audience_claim(claim: str, audiences: frozenset[str]) -> str:
+    if not isinstance(claim, str) or not claim:
+        raise Misuse("audience_claim must be the name of a claim")
+    if claim != "aud" and not audiences:
+        raise Misuse("audience_claim needs an audience: the value that the claim must have")
+    return claim
+
+
+def principal_from(
+    claims: Object, issuer: str, audiences: frozenset[str], audience_claim: str, wall: float
+) -> Principal:
     if claims.get("iss", issuer) != issuer:
         raise InvalidToken("The token comes from another issuer")
     # A token must have been issued for this very server (2026-07-28, basic/authorization).
-    if not any(name in audiences or _canonical(name) in audiences for name in _strings(claims.get("aud"))):
+    named = _strings(claims.get(audience_claim))
+    if not any(name in audiences or _canonical(name) in audiences for name in named):
         raise InvalidToken(f"The token was not issued for this server, whose audience is {min(audiences)}")
     # An issuer also vouches for its refresh, ID and logout tokens. These claims tell them apart.
     if any(_OTHER_KIND.fullmatch(str(claims.get(key))) for key in ("token_type", "token_use", "typ")):

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from ...principal import Principal
 from ..issuers import basic_authorization, check_secure
-from .claims import principal_from
+from .claims import check_audience_claim, principal_from
 from .flow_runner import Shared
 from .issuer import ask, find_endpoint
 from .verifier import Check, UnknownToken, Verifier, names
@@ -21,6 +21,7 @@ class Introspection(Verifier):
     """For opaque tokens. `client_id` and `client_secret` are this server's own, at the issuer.
 
     `audience` is by default the server's public URL, and `endpoint` comes from the issuer's metadata.
+    `audience_claim` is the claim that must hold the audience.
     """
 
     issuer: str
@@ -32,11 +33,13 @@ class Introspection(Verifier):
         client_id: str,
         client_secret: str,
         audience: str | Iterable[str] | None = None,
+        audience_claim: str = "aud",
         endpoint: str | None = None,
     ) -> None:
         check_secure(issuer, "the issuer")
         self.issuer = issuer
         self._audiences = frozenset(names(audience, "the audience"))
+        self._audience_claim = check_audience_claim(audience_claim, self._audiences)
         self.needs_address = not self._audiences
         self._endpoint = None if endpoint is None else check_secure(endpoint, "the introspection endpoint")
         self._headers = {
@@ -53,6 +56,7 @@ class Introspection(Verifier):
             claims = yield from ask(endpoint, self._headers, form.encode())
             if claims.get("active") is not True:
                 raise UnknownToken("The token is unknown, revoked or expired")
-            return principal_from(claims, self.issuer, self._audiences or addresses, runner.wall_clock())
+            audiences = self._audiences or addresses
+            return principal_from(claims, self.issuer, audiences, self._audience_claim, runner.wall_clock())
 
         return check

@@ -10,7 +10,7 @@ from ...errors import Misuse, needs_extra
 from ...principal import Principal
 from ...wire.codec import Object, decode
 from ..issuers import check_secure
-from .claims import principal_from
+from .claims import check_audience_claim, principal_from
 from .flow_runner import Shared
 from .issuer import ask, find_endpoint
 from .verifier import Check, InvalidToken, Unavailable, UnknownToken, Verifier, names
@@ -39,6 +39,7 @@ class JwtVerifier(Verifier):
     """Tokens signed by `issuer`, with an expiry and this server as an audience. Needs the extra `auth`.
 
     `audience` is by default the server's public URL, and `jwks_url` comes from the issuer's metadata.
+    `audience_claim` is the claim that must hold the audience.
     """
 
     issuer: str
@@ -48,12 +49,14 @@ class JwtVerifier(Verifier):
         issuer: str,
         *,
         audience: str | Iterable[str] | None = None,
+        audience_claim: str = "aud",
         algorithms: str | Iterable[str] = tuple(_KEY_TYPES),
         jwks_url: str | None = None,
     ) -> None:
         check_secure(issuer, "the issuer")
         self.issuer = issuer
         self._audiences = frozenset(names(audience, "the audience"))
+        self._audience_claim = check_audience_claim(audience_claim, self._audiences)
         self.needs_address = not self._audiences
         self._algorithms = names(algorithms, "the algorithms")
         if not self._algorithms or not set(self._algorithms) <= _KEY_TYPES.keys():
@@ -89,7 +92,8 @@ class JwtVerifier(Verifier):
                 raise InvalidToken("The token is not an access token")
             if claims.get("exp") is None:
                 raise InvalidToken("The token has no expiry")
-            return principal_from(claims, self.issuer, self._audiences or addresses, runner.wall_clock())
+            audiences = self._audiences or addresses
+            return principal_from(claims, self.issuer, audiences, self._audience_claim, runner.wall_clock())
 
         return check
 

@@ -114,7 +114,7 @@ class Web:
                 json.dumps({"resource": self.url, "authorization_servers": ["https://127.0.0.1"]}),
             )
         resource = "http://127.0.0.1:2/mcp" if has("wrong-resource") else self.url
-        document = {"resource": resource, "authorization_servers": [ORIGIN]}
+        document = {"resource": resource, "authorization_servers": [ORIGIN + "/" * has("issuer-slash")]}
         if "protected-resource" not in path:
             document = {
                 "issuer": ORIGIN,

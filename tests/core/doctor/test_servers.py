@@ -94,6 +94,7 @@ WITH_A_TOKEN = [
     ("unchallenging", "no-challenge", W, "WWW-Authenticate: (none)"),
     ("no-metadata", "no-oauth", W, "oauth-protected-resource -> HTTP 404"),
     ("wrong-resource", "bad-oauth", F, "127.0.0.1:2"),
+    ("issuer-slash", "bad-oauth", F, "calls itself"),
     ("no-pkce", "bad-oauth", F, "S256"),
     ("echo", "unreachable", F, "401"),
 ]

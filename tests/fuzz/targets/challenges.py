@@ -28,13 +28,14 @@ def check(data):
     assert challenge is None or all(re.fullmatch(r'[^\0- "\\\x7f-\xff]+', s) for s in challenge.scopes)
     if schemes := _by_the_grammar(header):
         ours = [schemes[name] for name in ("bearer", "dpop") if name in schemes]
-        assert (challenge is not None) == bool(ours)
+        anywhere = next(filter(None, (each.get("resource_metadata") for each in schemes.values())), None)
+        assert (challenge is not None) == bool(ours or anywhere)
         if len(ours) == 1:
             [given] = ours
             assert challenge.dpop_only == ("dpop" in schemes)
             assert challenge.error == given.get("error", "")
             assert challenge.description == given.get("error_description", "")
-            assert challenge.metadata_url == (given.get("resource_metadata") or None)
+            assert challenge.metadata_url == (given.get("resource_metadata") or anywhere)
             assert set(challenge.scopes) <= set(given.get("scope", "").split())
 
     words = header.replace("\n", "")

@@ -35,12 +35,14 @@ class Options(TypedDict, total=False):
     """Where the application publishes its client ID metadata document."""
     client_name: str
     issuer: str | None
-    """The only authorization server to deal with, exactly as its own metadata spells it."""
+    """The only authorization server to deal with."""
     scopes: Iterable[str]
     """Asked for on top of those that the server's challenge names."""
     dpop: bool
     allow_private: bool
     """Follow discovered URLs to private addresses, as on an intranet."""
+    send_resource: bool
+    """Name the server to the issuer, as `resource` (RFC 8707). On by default."""
     store: CredentialStore | None
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, TypeVar, Unpack
 
 from mcp_core import Limits, Misuse
@@ -31,6 +31,9 @@ class OAuth(Auth):
     or at `redirect_uri`. With `ask_address` there is no listener: it is given the page's URL, and returns the
     address at which the user ended up. With `interactive=False` a call raises `LoginRequired` instead.
 
+    `assume_pkce` allows an issuer whose metadata says nothing of PKCE. `authorize_params` are added to the
+    login page's URL, where None leaves a parameter out.
+
     The methods block. `tls`, `proxy` and `limits` are for them; a client's logins use that client's own.
     """
 
@@ -41,12 +44,16 @@ class OAuth(Auth):
         ask_address: Callable[[str], str] | None = None,
         redirect_uri: str | None = None,
         interactive: bool = True,
+        assume_pkce: bool = False,
+        authorize_params: Mapping[str, str | None] | None = None,
         tls: SSLContext | None = None,
         proxy: str | bool = True,
         limits: Limits = DEFAULT_LIMITS,
         **options: Unpack[Options],
     ) -> None:
-        super().__init__(options, interactive=interactive)
+        super().__init__(
+            options, interactive=interactive, assume_pkce=assume_pkce, authorize_params=authorize_params or {}
+        )
         if redirect_uri is not None:
             url = check_secure(redirect_uri, "the redirect_uri")
             if interactive and ask_address is None and (url.secure or not is_loopback(url.host)):

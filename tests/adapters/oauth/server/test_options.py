@@ -55,6 +55,17 @@ def test_on_loopback_an_issuer_needs_no_public_url(provider, monkeypatch, client
         assert [call(url, token) for token in tokens] == [client, 401]
 
 
+@pytest.mark.xdist_group("token-issuer")
+@pytest.mark.parametrize(("client", "options"), [("signed", []), ("opaque", ["--introspect-as", "resource"])])
+def test_the_audience_can_be_a_client(provider, monkeypatch, client, options):
+    monkeypatch.setenv(SECRET_VARIABLE, "resource-secret")
+    monkeypatch.setenv("no_proxy", "*")
+    options = ["--http", "0", "--issuer", provider.url, "--audience-claim", "client_id", *options]
+    for audience, expected in ((client, client), ("api://mine", 401)):
+        with hosted("threads", settings_for(*options, "--audience", audience).protection, None) as url:
+            assert call(url, provider.token(client, "api://mine")) == expected
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -66,6 +77,7 @@ def test_on_loopback_an_issuer_needs_no_public_url(provider, monkeypatch, client
         (f"--http 0 --token-env {ONE}", "empty or not set"),
         (f"--http 0 --token-file {ONE}", "cannot be read"),
         ("--http 0 --require-scope read", "needs --issuer"),
+        ("--http 0 --audience-claim client_id", "needs --audience"),
         ("--http 0 --audience a", "need --issuer"),
         ("--http 0 --issuer https://login.example", "--public-url or --audience"),
         ("--http 0 --issuer http://login.example --audience a", "https://"),

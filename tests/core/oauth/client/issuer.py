@@ -28,6 +28,7 @@ class Issuer:
             "authorization_response_iss_parameter_supported": True,
         }
         self.lifetime = 3600
+        self.keeps_scopes = False
         self.extra = {}
         """More fields for a token response."""
         self.answers = []
@@ -56,7 +57,8 @@ class Issuer:
                 return reply(302, {}, location=self.approve(target))
             case "/oauth/register":
                 self.registrations.append(json.loads(body))
-                return reply(201, {"client_id": f"client-{len(self.registrations)}"})
+                kept = {"scope": self.registrations[-1].get("scope")} if self.keeps_scopes else {}
+                return reply(201, {"client_id": f"client-{len(self.registrations)}", **kept})
             case "/oauth/revoke":
                 self.revoked.append(dict(parse_qsl(body.decode()))["token"])
                 return 200, {}, b""
@@ -78,7 +80,7 @@ class Issuer:
                 form["redirect_uri"],
             ):
                 asked = None
-        if asked is None or asked["resource"] != form["resource"]:
+        if asked is None or asked.get("resource") != form.get("resource"):
             return reply(400, {"error": "invalid_grant"})
         number = next(self._serial)
         answer = {"access_token": f"access-{number}", "token_type": "bearer", "expires_in": self.lifetime}

@@ -86,14 +86,6 @@ def test_a_refresh_token_is_kept_when_no_new_one_comes(stage):
     assert (second.refresh_token, second.expires_at) == (first.refresh_token, EPOCH + 60)
 
 
-def test_one_slash_in_the_issuer_is_named_and_can_be_settled(stage):
-    stage.document["authorization_servers"] = ["https://as.example/"]
-    with pytest.raises(AuthError, match=r'"https://as.example/".*"https://as.example".*set issuer'):
-        stage.run(log_in(site()))
-    grant = stage.run(log_in(site(issuer="https://as.example")))
-    assert stage.run(recover(site(), Challenge(), grant.access_token)).fresh
-
-
 def test_the_configured_client_comes_first_then_a_document_then_registration(stage):
     issuer = stage.issuer
     stage.run(log_in(site(metadata_url=DOCUMENT)))
@@ -130,7 +122,7 @@ def test_a_configured_secret_does_not_go_to_the_issuer_of_another_server(stage):
     assert stage.run(recover(site(**mine), Challenge(), None)).grant.terms.issuer == "https://as.example"
 
 
-@pytest.mark.parametrize(("version", "complaint"), [(2, "newer version"), (None, "damaged")])
+@pytest.mark.parametrize(("version", "complaint"), [(3, "newer version"), (None, "damaged")])
 def test_a_record_of_another_version_is_not_misread(stage, version, complaint):
     stage.run(log_in(site()))
     for key, record in stage.store.items():
@@ -217,7 +209,7 @@ def test_a_bad_redirect_sends_no_code_anywhere(stage, query, complaint):
 
 
 def test_an_error_does_not_repeat_a_secret_that_the_issuer_echoed(stage):
-    stage.issuer.answers = [reply(401, {"error": "invalid_client", "error_description": "not s3/cret"})]
+    stage.issuer.answers = [reply(401, {"error": "invalid_client", "error_description": "not s3/cret"})] * 4
     with pytest.raises(AuthError, match=r"invalid_client \(not …\)"):
         stage.run(recover(site(grant="client", client_id="a:b", client_secret="s3/cret"), Challenge(), None))
     assert base64.b64decode(stage.issuer.headers[0]["authorization"][6:]) == b"a%3Ab:s3%2Fcret"
@@ -336,7 +328,7 @@ def test_a_token_with_no_lifetime_is_never_refreshed_ahead(stage):
 def test_a_refresh_uses_the_secret_of_today_and_a_refusal_of_that_erases_nothing(stage):
     spent = stage.run(log_in(site(client_id="c", client_secret="old"))).access_token
     rotated = site(client_id="c", client_secret="new")
-    stage.issuer.answers = [reply(401, {"error": "invalid_client"})]
+    stage.issuer.answers = [reply(401, {"error": "invalid_client"})] * 3
     assert isinstance(stage.run(recover(rotated, Challenge(), spent)), UserNeeded)
     assert stage.run(recover(rotated, Challenge(), spent)).fresh
     assert stage.issuer.headers[-1]["authorization"] == f"Basic {base64.b64encode(b'c:new').decode()}"

@@ -7,6 +7,7 @@ import pytest
 from mcp_adapters import FileCredentials
 from mcp_core import Misuse
 from mcp_core.oauth.client import PendingLogin, log_in
+from mcp_core.oauth.client.records import to_record
 from mcp_core.oauth.client.renewal import resume
 from mcp_core.oauth.client.storage_keys import read_home
 
@@ -45,6 +46,17 @@ PENDING_LOGIN = """{
   "redirect_uri": "https://app.example/back", "verifier": "v",
   "token_endpoint": "https://as.example/oauth/token", "names_issuer": true, "expires_at": 1800000300
 }"""
+TERMS_2 = """{
+  "issuer": "https://as.example", "resource": "https://mcp.example/mcp", "scopes": [], "dpop": false,
+  "client": {"id": "client-1", "secret": null, "method": "none", "redirect_uri": null, "expires_at": null,
+             "scopes": ["read"]},
+  "assume_pkce": true, "send_resource": false, "authorize_params": {"access_type": "offline", "prompt": null}
+}"""
+PENDING_LOGIN_2 = json.dumps(json.loads(PENDING_LOGIN) | {"version": 2, "terms": json.loads(TERMS_2)})
+GRANT_KEY = "grant user https://as.example https://mcp.example/mcp"
+GRANT_2 = json.dumps(
+    json.loads(CREDENTIALS)["records"][GRANT_KEY] | {"version": 2, "terms": json.loads(TERMS_2)}
+)
 HOME = {"client app": '{"version": 1, "issuer": "https://other.example"}'}
 RECORDS = json.loads(CREDENTIALS)["records"]
 
@@ -76,6 +88,13 @@ def test_a_pending_login_of_format_1_is_read_and_written():
     assert json.loads(PendingLogin.from_json(PENDING_LOGIN).to_json()) == json.loads(PENDING_LOGIN)
 
 
+def test_format_2_has_the_options_of_a_login(stage):
+    assert json.loads(PendingLogin.from_json(PENDING_LOGIN_2).to_json()) == json.loads(PENDING_LOGIN_2)
+    stage.store = {key: json.dumps(record) for key, record in RECORDS.items()} | {GRANT_KEY: GRANT_2}
+    grant = stage.run(resume(site())).grant
+    assert (grant.terms.send_resource, to_record(grant)) == (False, json.loads(GRANT_2))
+
+
 def test_a_newer_pending_login_is_refused():
-    with pytest.raises(Misuse, match="format 2, and we read 1"):
-        PendingLogin.from_json('{"version": 2}')
+    with pytest.raises(Misuse, match="format 3, and we read 2"):
+        PendingLogin.from_json('{"version": 3}')

@@ -138,6 +138,8 @@ def test_auth_does_not_silently_replace_the_users_own_header():
         (401, r'Bearer realm="x\", scope=\"no", error=invalid_token', Challenge("invalid_token")),
         (401, "Bearer resource_metadata=https://a/b?c=d", Challenge(metadata_url="https://a/b?c=d")),
         (401, "Negotiate bearer", None),
+        (401, 'OAuth resource_metadata="https://a/b"', Challenge(metadata_url="https://a/b")),
+        (401, 'resource_metadata="https://a/b", scope=c', Challenge("", ("c",), "https://a/b")),
         (401, "Bearer scope==", Challenge()),
         (401, 'DPoP algs="ES256"', Challenge(dpop_only=True)),
         (403, 'Bearer error="insufficient_scope", scope="a"', Challenge("insufficient_scope", ("a",))),

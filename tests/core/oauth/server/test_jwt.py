@@ -48,6 +48,21 @@ def test_a_good_token_gives_its_principal(key, algorithm):
     site.assert_empty()
 
 
+def test_another_claim_can_hold_the_audience():
+    site = with_keys(published("one"), audience="app", audience_claim="client_id")
+    assert site.principal(token(aud=None, token_use="access")).subject == "alice"
+    assert "not issued for this server" in refusal(site, token(aud="app", client_id="other"))
+    assert "not an access token" in refusal(site, token(aud="app", token_use="id"))
+
+
+@pytest.mark.parametrize(
+    "options", [{"audience_claim": "client_id"}, {"audience": "a", "audience_claim": ""}]
+)
+def test_an_audience_claim_needs_a_name_and_an_audience(options):
+    with pytest.raises(Misuse, match="audience_claim"):
+        JwtVerifier(ISSUER, **options)
+
+
 def test_the_other_spellings_of_scopes_clients_and_audiences_are_read():
     who = Guarded().principal(
         token(sub=None, client_id=None, azp="job", scp=["a"], aud=["x", "HTTPS://MCP.example:443/mcp/"])

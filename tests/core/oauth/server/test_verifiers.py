@@ -21,7 +21,7 @@ def test_introspection_asks_as_this_server_and_gives_the_principal():
     site = introspecting()
     who = site.principal(SECRET)
     assert (who.identity, who.scopes) == ([ISSUER, "alice", "app"], {"read"})
-    assert f"authorization: Basic {base64.b64encode(b'a+b:c%3Ad').decode()}\r\n" in site.asked[-1][1]
+    assert f"authorization: Basic {base64.b64encode(b'a%20b:c%3Ad').decode()}\r\n" in site.asked[-1][1]
     site.assert_empty()
 
 
@@ -62,6 +62,13 @@ def test_a_failed_introspection_is_a_503_and_one_complaint_without_the_token(sta
     [complaint] = site.complaints()
     assert f"HTTP {status}" in complaint
     assert "s3cret" not in complaint + visits[0].pull().decode()
+
+
+def test_introspection_can_find_the_audience_in_another_claim():
+    options = {"client_id": "a", "client_secret": "b", "audience": "app", "audience_claim": "client_id"}
+    site = Guarded(Protection(Introspection(ISSUER, **options)))
+    site.opaque |= {SECRET: claims(aud=None), "other": claims(aud="app", client_id="other")}
+    assert (site.principal(SECRET).client_id, site.knock("other").status) == ("app", 401)
 
 
 def test_a_static_token_must_match_exactly():
