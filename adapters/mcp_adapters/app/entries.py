@@ -12,17 +12,8 @@ from mcp_core.protocol.uri_template import UriTemplate
 from mcp_core.server.hub import cache_hints
 from mcp_core.wire.codec import Object, snapshot
 
-from .handlers import (
-    Completer,
-    Handler,
-    PromptHandler,
-    ResourceHandler,
-    SchemaOption,
-    Suggestions,
-    ToolHandler,
-    edited,
-)
-from .typed import Signature, to_json
+from .handlers import Completer, Handler, PromptHandler, ResourceHandler, Suggestions, ToolHandler
+from .typed import Edit, Signature, both, edited, to_json
 
 if TYPE_CHECKING:
     from mcp_core.models import Annotations, Icon, ToolAnnotations
@@ -54,9 +45,9 @@ class ToolOptions(_Options, total=False):
     """The keyword arguments of `Server.tool` and `Server.add_tool`."""
 
     annotations: ToolAnnotations | Object
-    input_schema: SchemaOption
+    input_schema: Object | Edit
     """In place of the one made from the signature, or a function that edits that one."""
-    output_schema: SchemaOption | Literal[False]
+    output_schema: Object | Edit | Literal[False]
     """Likewise for the return type. With False, the tool has none."""
     scopes: Sequence[str]
     """What a caller's token must have, where the server is protected."""
@@ -144,22 +135,22 @@ def tool_entry(function: Callable[..., Any], options: ToolOptions, conventions: 
 
 
 def _input_schemas(
-    signature: Signature, given: SchemaOption | None, conventions: Conventions
+    signature: Signature, given: Object | Edit | None, conventions: Conventions
 ) -> tuple[Object, Object]:
     """The schema that a tool publishes, and the one that its arguments are checked against."""
     generated = signature.input_schema
-    schema = to_json(edited(generated, given) if callable(given) else given or generated)
-    # A schema that the author wrote holds as it is written.
-    accepts = signature.accepted(schema) if conventions.convert and (callable(given) or not given) else schema
-    closed = generated.get("additionalProperties") is False
-    if closed and "additionalProperties" not in schema and (callable(given) or conventions.ignore_unknown):
-        # The function still takes no other names, though its schema has ceased to say so.
-        names: Object = {name: {} for name in generated["properties"]}
-        accepts = accepts | {
-            "properties": names | accepts.get("properties", {}),
-            "additionalProperties": False,
-        }
-    return schema, accepts
+    accepts = signature.accepted_schema if conventions.convert else generated
+    if callable(given):
+        schema = edited(generated, given)
+        return schema, both(schema, generated, accepts)
+    if not given:
+        return generated, accepts
+    schema = to_json(given)
+    if conventions.ignore_unknown and "additionalProperties" not in schema and not signature.open_ended:
+        # The function takes no other names, though its author's schema does not say so.
+        names = dict.fromkeys(generated["properties"], True) | schema.get("properties", {})
+        return schema, schema | {"properties": names, "additionalProperties": False}
+    return schema, schema
 
 
 def prompt_entry(function: Callable[..., Any], options: PromptOptions, conventions: Conventions) -> Entry:
@@ -189,8 +180,7 @@ def resource_entry(
     parameters = handler.signature.parameters
     if unmatched := {p.name for p in parameters if p.required} - variables:
         raise Misuse(f"the function needs {', '.join(sorted(unmatched))}, which {uri!r} does not have")
-    open_ended = handler.signature.input_schema.get("additionalProperties") is not False
-    if (unmatched := variables - {p.name for p in parameters}) and not open_ended:
+    if (unmatched := variables - {p.name for p in parameters}) and not handler.signature.open_ended:
         raise Misuse(f"{uri!r} has {', '.join(sorted(unmatched))}, which the function does not take")
     item = _item(handler, options, mimeType=options.get("mime_type"), annotations=options.get("annotations"))
     if not variables:

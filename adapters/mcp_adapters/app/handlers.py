@@ -1,6 +1,5 @@
 """A user's function, fitted to a method: how it is called, and how its value becomes a result."""
 
-import copy
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
@@ -11,23 +10,10 @@ from mcp_core.wire.codec import Object, member
 from .context import BlockingContext, Context
 from .job import Job
 from .returns import as_text, is_model, prompt_result, resource_result, tool_result, written
-from .typed import Formats, Signature, is_coroutine_function, signature_of, to_json
+from .typed import Edit, Formats, Signature, edited, is_coroutine_function, signature_of, to_json
 
 Suggestions: TypeAlias = Iterable[Any] | Callable[..., Any]
 """Values to offer by prefix, or a function of the text so far and, if it likes, the other arguments."""
-SchemaOption: TypeAlias = Object | Callable[[Object], Object | None]
-"""A schema, or a function that takes the generated one, and changes it or returns another."""
-
-
-def edited(generated: Object, edit: Callable[[Object], Object | None]) -> Object:
-    schema = copy.deepcopy(generated)
-    returned = edit(schema)
-    # A lambda that pops a keyword returns its value, by accident.
-    if returned is not None and (not isinstance(returned, dict) or returned.get("type") != "object"):
-        raise TypeError(
-            f"a function that edits a schema returns None or an object's schema, not {returned!r:.80}"
-        )
-    return schema if returned is None else returned
 
 
 class Handler:
@@ -66,7 +52,7 @@ class ToolHandler(Handler):
     """Calls a tool's function with its arguments, and makes a tool result of its value."""
 
     def __init__(
-        self, function: Callable[..., Any], output_schema: SchemaOption | Literal[False] | None
+        self, function: Callable[..., Any], output_schema: Object | Edit | Literal[False] | None
     ) -> None:
         super().__init__(function)
         self.output_schema: Object | None = None

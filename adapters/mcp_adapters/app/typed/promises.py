@@ -18,16 +18,17 @@ _UNLIKE_JAVASCRIPT = re.compile(r"\\[wWbBAZz]|\(\?[Pa-z]")
 _CLOCK = r"\d\d:\d\d:\d\d(\.\d+)?"
 
 
-def keepable(schema: Schema) -> Schema:
+def keepable(schema: Schema, *, pydantic: bool) -> Schema:
     """An output schema without the keywords that a good Python value would break.
 
-    A `duration` cannot be negative or have a fraction, and JavaScript's `\\w` has no accented letters.
+    A `duration` cannot be negative or have a fraction, and JavaScript's `\\w` has no accented letters,
+    as that of `pydantic` has.
     """
 
     def keep(node: Schema, judged: list[str]) -> Schema:
         if node.get("format") == "duration":
             del node["format"]
-        if "pattern" in judged and _UNLIKE_JAVASCRIPT.search(node.get("pattern", "")):
+        if pydantic and _UNLIKE_JAVASCRIPT.search(node.get("pattern", "")):
             del node["pattern"]
         return node
 

@@ -93,16 +93,10 @@ def published(schema: Schema) -> Schema:
     return result
 
 
-def accepted(marked: Any, shown: Any) -> Any:
-    """`shown` without what pydantic judges. It is `marked` as published, which its author may have edited."""
-    if isinstance(marked, list) and isinstance(shown, list) and len(marked) == len(shown):
-        return list(map(accepted, marked, shown))
-    if not isinstance(marked, dict) or not isinstance(shown, dict):
-        return shown
-    judged = [key for key in marked.get(JUDGED, ()) if shown.get(key) == marked.get(key)]
-    if "properties" in shown and "properties" not in judged:  # They were edited, and their type must hold.
-        judged = []
-    return {key: accepted(marked.get(key), value) for key, value in shown.items() if key not in judged}
+def accepted(schema: Schema) -> Schema:
+    """A schema without what pydantic judges."""
+    result: Schema = rewritten(schema, lambda node, judged: {k: node[k] for k in node if k not in judged})
+    return result
 
 
 def types_of(schema: Schema) -> frozenset[str]:
@@ -165,7 +159,7 @@ class Check:
             import jsonschema_rs
 
             whole = self._schema | {"$defs": self._definitions}
-            schema = terse(accepted(whole, whole) if self._lenient else whole)
+            schema = terse(accepted(whole) if self._lenient else whole)
             self._validator = jsonschema_rs.Draft202012Validator(
                 schema, offline=True, validate_formats=False, mask="the value"
             )

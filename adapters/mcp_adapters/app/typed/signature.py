@@ -79,13 +79,8 @@ class Signature:
             raise TypeError(self._output_fault)
         return self._output_schema
 
-    def accepted(self, schema: Schema) -> Schema:
-        """What is left to check of `input_schema`, or of an edited copy, since `bind` asks pydantic."""
-        result: Schema = accepted(self._marked, schema)
-        return result
-
     def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Keyword arguments from JSON that fits what is `accepted`. The result may be `arguments` itself."""
+        """Keyword arguments from JSON that fits `accepted_schema`. The result may be `arguments` itself."""
         if self._load is None:
             return arguments
         try:
@@ -132,7 +127,7 @@ class Signature:
 
     def _read_leniently(self, name: str, text: Any) -> Any:
         """An argument that breaks its published schema, and that pydantic may yet take."""
-        whole = self.accepted(self.input_schema)
+        whole = self.accepted_schema
         schema = whole["properties"].get(name, whole.get("additionalProperties", {}))
         try:
             return TextReader(schema, whole.get("$defs", {})).read(text)
@@ -190,8 +185,11 @@ class Signature:
         if rest is not None:
             shape = _with_rest(shape, rest, frozenset(self._reserved))
         self._load: Loader | None = shape.load
-        self._marked = compiler.document(shape.schema)
-        self.input_schema = published(self._marked)
+        marked = compiler.document(shape.schema)
+        self.input_schema = published(marked)
+        self.accepted_schema = accepted(marked)
+        """What is left to check of `input_schema`, since `bind` asks pydantic about its own types."""
+        self.open_ended = rest is not None
         check_headers(self.input_schema)
         self.parameters: Sequence[Parameter] = tuple(
             Parameter(name, schema.get("description"), name in shape.schema.get("required", ()))
@@ -211,8 +209,9 @@ class Signature:
         self._wrapped = schema.get("type") != "object" or (isinstance(cls, type) and is_named_tuple(cls))
         if self._wrapped:
             schema = {"type": "object", "properties": {"result": shape.schema}, "required": ["result"]}
-        self._output_schema = keepable(compiler.document(schema))
-        if compiler.has_rules or compiler.has_models:
+        pydantic = compiler.has_rules or compiler.has_models
+        self._output_schema = keepable(compiler.document(schema), pydantic=pydantic)
+        if pydantic:
             self.judge_result = pydantic_writer(scope.resolve(annotation), serializes=compiler.has_rules)
 
 

@@ -37,6 +37,25 @@ def test_an_edited_schema_is_published_and_holds(server, connect):
     assert "'other'" in client.call_tool("find", {"name": "Ada", "other": 1}).text
 
 
+def test_what_an_edit_removes_still_holds_and_pydantic_keeps_its_say(server, connect):
+    def book(who: bent.Person, page: bent.Page, visit: bent.Visit | None = None) -> str:
+        return f"{who.tags} {page.size}"
+
+    def slim(schema):
+        del schema["properties"]["who"]["properties"]["name"]["title"]
+        schema["properties"]["page"] = {"type": "object"}
+
+    def narrow(schema):
+        schema["properties"]["who"]["properties"]["name"]["enum"] = ["Ada"]
+
+    server.add_tool(book, input_schema=slim)
+    server.add_tool(book, name="narrow", input_schema=narrow)
+    client, who = connect(server), {"name": bent.ZOE, "tags": "a,b"}
+    assert client.call_tool("book", {"who": who, "page": {"size": "5"}}).text == "['a', 'b'] 5"
+    assert "page.size" in client.call_tool("book", {"who": who, "page": {"size": []}}).text
+    assert "Ada" in client.call_tool("narrow", {"who": {"name": "Bo"}, "page": {}}).text
+
+
 def test_lists_can_keep_the_order_of_definition_while_they_change(connect):
     server = Server("s", order="definition", page_size=2)
     for name in "zmyab":
