@@ -163,6 +163,8 @@ class Mender:
 
 def _json_in(text: str, room: int) -> Any:
     """What the text says as JSON, unless that is text again: a string keeps its quotes."""
+    if text in ("True", "False"):  # Hosts written in Python, which the official SDK understands.
+        return text == "True"
     try:
         value = decode(text.encode("utf-8", "surrogatepass"), max(room, 0))
     except DecodeError:

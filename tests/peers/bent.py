@@ -48,6 +48,7 @@ ARGUMENTS = {
     "int": (int, "5", 5),
     "float": (float, "1e3", 1000.0),
     "bool": (bool, "false", False),
+    "python-bool": (bool, "True", True),
     "optional": (int | None, "null", None),
     "text": (str, '{"a": 1}', '{"a": 1}'),
     "optional-text": (str | None, "null", "null"),

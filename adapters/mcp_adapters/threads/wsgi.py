@@ -185,3 +185,6 @@ def _headers(environ: WSGIEnvironment) -> Iterator[tuple[str, str]]:
                 yield key.replace("_", "-").lower(), value
         elif key.startswith("HTTP_") and key not in ("HTTP_CONTENT_TYPE", "HTTP_CONTENT_LENGTH"):
             yield key[5:].replace("_", "-").lower(), value
+            # WSGI writes a hyphen as an underscore, and an argument's header may have had either.
+            if key.startswith("HTTP_MCP_PARAM_") and "_" in key[15:]:
+                yield f"mcp-param-{key[15:].lower()}", value

@@ -46,6 +46,7 @@ PETS = {
         (INT, str(2**70), 2**70),
         ({"type": ["number", "null"]}, "1.5", 1.5),
         ({"type": "boolean"}, "false", False),
+        ({"type": "boolean"}, "True", True),
         ({"enum": [1, "a"]}, "1", 1),
         (either(INT, NULL), "null", None),
         (either({**STR, "pattern": "^x"}, INT), "5", 5),
