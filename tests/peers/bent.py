@@ -56,6 +56,7 @@ ARGUMENTS = {
     "object": (dict[str, int], '{"a": "1"}', {"a": 1}),
     "records": (list[Page], '[{"size": "5"}]', [Page(5)]),
     "split": (Tags, "a,b", ["a", "b"]),
+    "json-for-a-split": (Tags, '["a", "b"]', ["a", "b"]),
     "optional-split": (Tags | None, "a,b", ["a", "b"]),
     "split-or-int": (list[Tags | int], ["a,b", 5], [["a", "b"], 5]),
     "hex": (Annotated[int, BeforeValidator(lambda digits: int(digits, 16))], "10", 16),
@@ -73,6 +74,7 @@ ARGUMENTS = {
 BEYOND_THE_SDK = {
     "choice": (Literal[1, 2], "1", 1),
     "deep-text": (list[Page], ['{"size": 5}'], [Page(5)]),
+    "deep-json-for-a-split": (Person, {"name": "Ada", "tags": "[]"}, ADA),
     "deep-null": (Page, {"size": None}, Page()),
     "inside-a-model": (Person, {"name": "Ada", "shoeSize": None, "page": '{"size": "10"}'}, ADA),
 }
@@ -84,6 +86,7 @@ REFUSED = {
     "bound": (Annotated[int, Field(le=3)], "5"),
     "mismatch": (Name, "Zoë!"),
     "long": (Annotated[Name, Field(max_length=2)], ZOE),
+    "over-pydantics": (Annotated[Tags, Field(max_length=9), {"maxItems": 1}], ["a", "b"]),
     "bad-model": (Person, {"name": "!"}),
     "beside-a-model": (Person | list[int], ["a"]),
     "neither": (Person | int, 1.5),
@@ -96,6 +99,8 @@ RESULTS = {
     "names": (list[Name], [ZOE], [ZOE]),
     "person": (Person, ZOES, PERSON),
     "dict-for-a-model": (list[Person], [{"name": ZOE, "shoe_size": "40"}], [PERSON]),
+    "quoted": (list["Person"], [ZOES], [PERSON]),
+    "beside-a-pattern": (tuple[Name, bytes], (ZOE, b"\xff"), [ZOE, "/w=="]),
     "serializer": (Annotated[int, PlainSerializer(hex, return_type=str)], 255, "0xff"),
     "decimal-for-a-float": (dict[str, float], {"sum": Decimal("1.5")}, {"sum": 1.5}),
     "none-for-a-default": (Page, Page(None), {}),

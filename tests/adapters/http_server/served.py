@@ -4,10 +4,11 @@ import os
 import signal
 import socket
 import sys
+from typing import Annotated
 
 import anyio
 
-from mcp_adapters import Context
+from mcp_adapters import Context, Header
 from mcp_core.http import HttpSettings
 from tests.peers.our_server import echo, server
 
@@ -25,6 +26,11 @@ async def nap(ctx: Context) -> str:
     await ctx.progress(1)
     await anyio.sleep(0.5)
     return "rested"
+
+
+@server.tool
+def tenant(id: Annotated[str, Header("tenant_id")]) -> str:
+    return id
 
 
 @server.lifespan

@@ -50,3 +50,12 @@ def test_every_transport_passes_with_a_message_beyond_nginxs_default_size(url, w
             return (await client.call_tool("echo", {"text": "x" * 2_000_000})).text
 
     assert anyio.run(visit) == "x" * 2_000_000
+
+
+@pytest.mark.parametrize("revision", ["2025-11-25", "2026-07-28"])
+def test_an_arguments_header_may_have_an_underscore(url, revision):
+    async def visit():
+        async with Client(url, revisions=[revision], proxy=False) as client:
+            return (await client.call_tool("tenant", {"id": "acme"})).text
+
+    assert anyio.run(visit) == "acme"

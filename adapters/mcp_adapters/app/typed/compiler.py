@@ -78,9 +78,8 @@ class Compiler:
 
     def __init__(self, *, output: bool) -> None:
         self.definitions: dict[str, Schema] = {}
-        self.has_models = False
-        self.has_rules = False
-        """Whether an `Annotated` has brought a validator, a serializer or a constraint of pydantic's."""
+        self.has_pydantic = False
+        self.has_serializer = False
         self._output = output
         self._named: list[_Named] = []
 
@@ -136,7 +135,7 @@ class Compiler:
         if issubclass(cls, Enum):
             return choice_shape(list(cls))
         if knows_pydantic(cls):
-            self.has_models = True
+            self.has_pydantic = True
             return model_shape(annotation, self.definitions, output=self._output)
         if is_record(cls):
             build = functools.partial(self._record, cls, arguments, scope)
@@ -159,11 +158,13 @@ class Compiler:
             shape = constrain(self.shape(inner, scope), metadata, output=self._output)
             if not any(map(is_pydantic_rule, items)) or not (load := pydantic_loader(whole)):
                 return shape
-            self.has_rules = True
-            judged = [*shape.schema.get(JUDGED, ()), "pattern"]
-            return Shape(shape.schema | {JUDGED: judged} if "pattern" in shape.schema else shape.schema, load)
+            self.has_pydantic = True
+            if any(getattr(item, "pattern", None) for item in items):
+                return Shape(shape.schema | {JUDGED: [*shape.schema.get(JUDGED, ()), "pattern"]}, load)
+            return Shape(shape.schema, load)
         # A validator that only pydantic can run must not be lost, so pydantic gets the whole annotation.
-        self.has_rules = True
+        self.has_pydantic = True
+        self.has_serializer |= any(type(item).__name__.endswith("Serializer") for item in items)
         shape = model_shape(whole, self.definitions, output=self._output)
         ours = [item for item in metadata if type(item).__module__ in ("builtins", constrain.__module__)]
         return constrain(shape, ours, output=self._output)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .plain import to_json
-from .shape import Invalid, Schema, Shape, shown, types_of, without_null
+from .shape import JUDGED, Invalid, Schema, Shape, shown, types_of, without_null
 
 HEADER = "x-mcp-header"
 
@@ -71,7 +71,10 @@ def constrain(shape: Shape, metadata: Iterable[Any], *, output: bool) -> Shape:
 
 
 def _with(shape: Shape, keywords: Mapping[str, Any]) -> Shape:
-    return shape._replace(schema=shape.schema | to_json(keywords))
+    schema = shape.schema | to_json(keywords)
+    if JUDGED in schema:  # Pydantic knows nothing of a keyword that is set over its own.
+        schema[JUDGED] = [key for key in schema[JUDGED] if key not in keywords]
+    return shape._replace(schema=schema)
 
 
 def _constrained(shape: Shape, item: Any) -> Shape:

@@ -4,9 +4,12 @@ Pydantic is used only if already imported.
 """
 
 import functools
+import inspect
 import json
 import sys
 from typing import Any
+
+from mcp_core.protocol.arguments import Mender
 
 from .shape import JUDGED, Invalid, Loader, Schema, Shape, rewritten
 
@@ -45,41 +48,51 @@ def model_shape(annotation: Any, definitions: dict[str, Schema], *, output: bool
         schema = adapter.json_schema(mode="serialization" if output else "validation")
     except (RuntimeError, NameError, TypeError) as error:
         raise TypeError(f"pydantic cannot describe {annotation!r}: {error}") from error
+    load = _loader(adapter, Mender(dict(schema)))
     schema = _Inliner(schema.pop("$defs", {}), definitions).inline(schema)
     for node in schema["anyOf"] if list(schema) == ["anyOf"] else [schema]:  # A union may take the branches.
         if node:
             node[JUDGED] = list(node)
-    return Shape(schema, _loader(adapter))
+    return Shape(schema, load)
 
 
 def pydantic_loader(annotation: Any) -> Loader | None:
-    """None where pydantic cannot read the type, or its pattern."""
-    try:
-        return _loader(adapter_for(annotation))
-    except Exception:  # Its errors have no common base.
-        return None
+    adapter = _complete_adapter(annotation)
+    return None if adapter is None else _loader(adapter, None)
 
 
 def pydantic_writer(annotation: Any, *, serializes: bool) -> Loader | None:
-    """Validates a result. With `serializes` it writes it too, since an annotation may say how."""
+    """Validates a result. With `serializes` it writes it too, since the annotation says how."""
+    adapter = _complete_adapter(annotation)
+    if adapter is None:
+        return None
+    options = {"from_attributes": True}
+    if "by_name" in inspect.signature(adapter.validate_python).parameters:  # From pydantic 2.11.
+        options |= {"by_alias": True, "by_name": True}
+    validate = functools.partial(adapter.validate_python, **options)
+    if not serializes:
+        return validate
+    return lambda value: adapter.dump_python(validate(value), mode="json", by_alias=True)
+
+
+def _complete_adapter(annotation: Any) -> Any:
+    """None where pydantic cannot read a type that we can, or its pattern, or a name in quotes."""
     try:
         adapter = adapter_for(annotation)
-    except Exception:
+    except Exception:  # Its errors have no common base.
         return None
-    dump = functools.partial(adapter.dump_python, mode="json", by_alias=True)
-
-    def write(value: Any) -> Any:
-        value = adapter.validate_python(value, by_alias=True, by_name=True)
-        return dump(value) if serializes else value
-
-    return write
+    return adapter if getattr(adapter, "pydantic_complete", True) else None
 
 
-def _loader(adapter: Any) -> Loader:
+def _loader(adapter: Any, mender: Mender | None) -> Loader:
     def load(value: Any) -> Any:
+        text = json.dumps(value)
+        # A validator that splits a string would take a list's JSON for words, and refuse nothing.
+        if ('"[' in text or '"{' in text) and mender is not None:
+            text = json.dumps(mender.mend(value))
         try:
             # From text, because a strict model takes a string for a date only there.
-            return adapter.validate_json(json.dumps(value))
+            return adapter.validate_json(text)
         except ValueError as error:
             if not hasattr(error, "errors"):
                 raise

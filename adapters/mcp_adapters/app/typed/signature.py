@@ -209,10 +209,9 @@ class Signature:
         self._wrapped = schema.get("type") != "object" or (isinstance(cls, type) and is_named_tuple(cls))
         if self._wrapped:
             schema = {"type": "object", "properties": {"result": shape.schema}, "required": ["result"]}
-        pydantic = compiler.has_rules or compiler.has_models
-        self._output_schema = keepable(compiler.document(schema), pydantic=pydantic)
-        if pydantic:
-            self.judge_result = pydantic_writer(scope.resolve(annotation), serializes=compiler.has_rules)
+        self._output_schema = keepable(compiler.document(schema), pydantic=compiler.has_pydantic)
+        if compiler.has_pydantic:
+            self.judge_result = pydantic_writer(scope.resolve(annotation), serializes=compiler.has_serializer)
 
 
 def is_async(function: Any) -> bool:
