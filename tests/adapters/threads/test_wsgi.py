@@ -14,13 +14,14 @@ import threading
 import urllib.parse
 import wsgiref.util
 import wsgiref.validate
+from typing import Annotated
 
 import flask
 import pytest
 import waitress
 from werkzeug.middleware.dispatcher import DispatcherMiddleware
 
-from mcp_adapters import Context, HttpSettings, Limits, Server
+from mcp_adapters import Context, Header, HttpSettings, Limits, Server
 from mcp_adapters.threads import Client
 from mcp_core import CatalogChanged
 from tests.adapters.app.suite.reading import first
@@ -197,3 +198,14 @@ def test_decoded_paths_are_read_as_the_client_sent_them(server):
     with contextlib.closing(server.wsgi_app()) as app:
         status, body = post(app, "echo", SCRIPT_NAME="/café".encode().decode("latin-1"), PATH_INFO="/mcp?")
     assert status == 404 and "The endpoint is /café/mcp" in body
+
+
+@pytest.mark.parametrize("name", ["tenant_id", "tenant-id"])
+def test_an_arguments_header_may_have_an_underscore_or_a_hyphen(server, name):
+    @server.tool
+    def tenant(id: Annotated[str, Header(name)]) -> str:
+        return id
+
+    with contextlib.closing(server.wsgi_app()) as app:
+        assert "200" in str(post(app, "tenant", {"id": "acme"}, HTTP_MCP_PARAM_TENANT_ID="acme")[0])
+        assert "400" in str(post(app, "tenant", {"id": "acme"}, HTTP_MCP_PARAM_TENANT_ID="other")[0])
