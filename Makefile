@@ -3,7 +3,7 @@ PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
 
-.PHONY: demo test quick coverage lint peers conformance fuzz soak bench clean
+.PHONY: demo test quick coverage lint peers ecosystem conformance fuzz soak bench clean
 
 demo: .venv-demo/.installed
 	@.venv-demo/bin/mcp-sansio demo
@@ -31,6 +31,11 @@ lint: .venv/.installed
 peers:
 	$(PYTHON) tests/peers/install.py
 
+# Tests against other people's heavy libraries, which stay out of .venv and out of `make test`.
+ecosystem: .venv-ecosystem/.installed
+	@$(PYTHON) tests/peers/install.py || test "$$CI" != true
+	.venv-ecosystem/bin/python -m pytest tests/ecosystem $(ARGS)
+
 conformance: .venv/.installed
 	@$(BIN)/python tests/peers/install.py
 	$(BIN)/python -m tests.conformance.run $(ARGS)
@@ -48,12 +53,15 @@ bench: .venv/.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf .venv .venv-demo .peers build dist *.egg-info
+	rm -rf .venv .venv-demo .venv-ecosystem .peers build dist *.egg-info
 
 .venv/.installed: PROJECT = .[dev]
 .venv-demo/.installed: PROJECT = .
+.venv-ecosystem/.installed: PROJECT = .
+.venv-ecosystem/.installed: PINS = --requirement tests/ecosystem/requirements.txt
+.venv-ecosystem/.installed: tests/ecosystem/requirements.txt
 %/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; name one with PYTHON=...")'
 	test -x $*/bin/pip || $(PYTHON) -m venv $*
-	$*/bin/python -m pip install --quiet --disable-pip-version-check --editable '$(PROJECT)'
+	$*/bin/python -m pip install --quiet --disable-pip-version-check --editable '$(PROJECT)' $(PINS)
 	@touch $@

@@ -20,6 +20,7 @@ ROWS = [
     "bindings",
     "oauth replicas trace",
     "gateway doctor testing models",
+    "vendors",
 ]
 ROW = {part: number for number, row in enumerate(ROWS) for part in row.split()}
 FACES = ("mcp_core", "mcp_core.http")
