@@ -9,12 +9,15 @@ import attrs
 
 from mcp_core import Limits
 from mcp_core.gateway import BackendSpec
+from mcp_core.gateway.redaction import redact
 from mcp_core.limits import DEFAULT_LIMITS
 
 from ..processes import Command, native
-from .document import ConfigError, Members
-from .entries import read_entry
-from .variables import Variables
+from .document import ConfigError, Members, Unreadable
+from .entries import ServerEntry
+from .hosts import HostFile
+from .restrictions import Restrictions
+from .variables import Syntax, Variables
 
 
 @attrs.frozen
@@ -25,6 +28,10 @@ class Config:
     problems: dict[str, str]
     """Why each bad entry cannot be used."""
     remarks: tuple[str, ...] = ()
+    restrictions: dict[str, Restrictions] = attrs.field(factory=dict)
+    """Those of the bad entries, where they could be read. An earlier form may run only under these."""
+    unreadable: bool = False
+    """Whether an entry is bad for want of a file that it names, which may yet be read."""
 
 
 def read_config(
@@ -37,44 +44,52 @@ def read_config(
 
     Raises `ConfigError` only if the list of servers is unusable. `path` is the document's file.
     """
-    entries: dict[str, Any] = {}
-    remarks = []
-    for table in _tables(document):
-        repeated = {name for name in table if name in entries and entries[name] != table[name]}
-        for name in sorted(repeated | (table.repeated if isinstance(table, Members) else set())):
-            remarks.append(f"{name}: it is listed more than once, and the last one counts")
-        entries.update({str(name): entry for name, entry in table.items()})
-    backends, problems = {}, {}
-    for name, entry in entries.items():
-        variables = Variables(environment, Path.cwd() if path is None else path.parent)
-        try:
-            spec = read_entry(name, entry, variables, limits)
-        except ConfigError as error:
-            problems[name] = str(error)
-            continue
-        if spec is not None and path is not None and _is_gateway_of(spec, path):
-            remarks.append(f"{name}: left out, since it is a gateway on this same file")
-        elif spec is not None:
-            backends[name] = spec
-    return Config(backends, problems, tuple(remarks))
-
-
-def _tables(document: Any) -> list[Mapping[str, Any]]:
     if not isinstance(document, Mapping):
         raise ConfigError('it must be an object with "mcpServers" or "servers"')
-    nested = document.get("mcp")
-    places = {
-        "mcp.servers": nested.get("servers") if isinstance(nested, Mapping) else document.get("mcp.servers"),
-        "servers": document.get("servers"),
-        "mcpServers": document.get("mcpServers"),
-    }
-    given = {key: table for key, table in places.items() if table is not None}
-    if not given:
-        raise ConfigError('it has neither "mcpServers" nor "servers"')
-    last = list(given)[-1]
-    if not isinstance(given[last], Mapping):
-        raise ConfigError(f'"{last}" must be an object, with a member for each server')
-    return [table for table in given.values() if isinstance(table, Mapping)]
+    host, remarks = HostFile(document, path), list[str]()
+    backends, problems, restrictions, unreadable = {}, {}, {}, False
+    for name, (raw, syntax) in _entries(host, remarks).items():
+        variables = Variables(
+            {**host.given_variables, **environment}, syntax, host.folder, host.workspace, limits.message_bytes
+        )
+        try:
+            entry = ServerEntry(name, raw, variables, host)
+            if (found := entry.restrictions()) is not None:
+                restrictions[name] = found
+                spec = found.on(entry.spec(limits))
+                if path is not None and _is_gateway_of(spec, path):
+                    entry.remarks.append("left out, since it is a gateway on this same file")
+                else:
+                    backends[name] = spec
+            remarks += (f"{name}: {remark}" for remark in entry.remarks)
+        except ConfigError as error:
+            problems[name] = redact(str(error), variables.secrets)
+            unreadable |= isinstance(error, Unreadable)
+    of_bad_entries = {name: found for name, found in restrictions.items() if name in problems}
+    return Config(backends, problems, tuple(remarks), of_bad_entries, unreadable)
+
+
+def _entries(host: HostFile, remarks: list[str]) -> dict[str, tuple[Any, Syntax]]:
+    entries: dict[str, tuple[Any, Syntax]] = {}
+    tables = host.tables()
+    for table in tables:
+        repeated = {name for name, entry in table.entries.items() if entries.get(name, [entry])[0] != entry}
+        if isinstance(table.entries, Members):
+            repeated |= table.entries.repeated
+        remarks += (
+            f"{name}: it is listed more than once, and the last one counts" for name in sorted(repeated)
+        )
+        entries |= {str(name): (entry, table.syntax) for name, entry in table.entries.items()}
+    # In Claude Code, a project's server takes the place of the user's.
+    for project in host.current_projects:
+        if not isinstance(own := project.get("mcpServers") or {}, Mapping):
+            raise ConfigError('the project\'s "mcpServers" must be an object, with a member for each server')
+        entries |= {str(name): (entry, Syntax.BRACES) for name, entry in own.items()}
+    if host.other_projects_have_servers():
+        remarks.append("the servers of other projects are left out; run in a project's folder to use its own")
+    elif not tables and not entries:
+        remarks.append("the file lists no servers")
+    return entries
 
 
 def _is_gateway_of(spec: BackendSpec, path: Path) -> bool:

@@ -13,13 +13,15 @@ from mcp_core.gateway import BackendSpec
 from mcp_core.text import printable
 
 from .config import Config, read_config
-from .document import ConfigError, parse
+from .document import ConfigError, Unreadable, parse, read_file
 
 log = logging.getLogger("mcp_adapters.gateway")
 
 Follower: TypeAlias = Callable[[list[BackendSpec]], None]
 
 _POLL = 0.1
+_RETRY = 0.5
+"""The pause before a file that could not be read is tried again."""
 
 
 class Source:
@@ -34,6 +36,7 @@ class Source:
         self._said: list[str] = []
         self._path: Path | None = None
         self._version: object = None
+        self._retry = False
         if isinstance(config, Mapping):
             self._accept(read_config(config, None, limits))
         else:
@@ -66,35 +69,42 @@ class Source:
     def _watch(self, path: Path, stop: threading.Event) -> None:
         """Polling by name sees a save by rename, on any file system. A file must rest before it is read."""
         before = self._version
-        while not stop.wait(_POLL):
+        while not stop.wait(_RETRY if self._retry else _POLL):
             if before == (before := _version(path)):
                 self._refresh(path)
 
     def _refresh(self, path: Path) -> None:
         with self._lock:
-            if (version := _version(path)) == self._version:
+            version = _version(path)
+            if version == self._version and (version is None or not self._retry):
                 return
-            self._version = version
+            self._version, was_retrying = version, self._retry
             try:
                 self._accept(self._read(path))
             except ConfigError as error:
-                self._say([f"{error}; the last good configuration stays"])
+                self._retry = isinstance(error, Unreadable)
+                again = ", and it will be tried again" if self._retry else ""
+                self._say([f"{error}; the last good configuration stays{again}"])
+            else:
+                if was_retrying and not self._retry:
+                    log.info("%s has now been read", printable(str(path)))
 
     def _read(self, path: Path) -> Config:
-        limit = self._limits.message_bytes
         try:
-            with path.open("rb") as file:
-                data = file.read(limit + 1)
-            if len(data) > limit:
-                raise ConfigError(f"it is larger than the limit message_bytes, which is {limit}")
-            return read_config(parse(data), path, self._limits)
-        except OSError as error:
-            raise ConfigError(f"cannot read {path}: {(error.strerror or str(error)).lower()}") from None
+            data = read_file(path, self._limits.message_bytes)
+            return read_config(parse(data, path.suffix.lower()), path, self._limits)
+        except Unreadable:
+            raise
         except ConfigError as error:
             raise ConfigError(f"{path}: {error}") from None
 
     def _accept(self, config: Config) -> None:
-        kept = {name: self._backends[name] for name in config.problems if name in self._backends}
+        self._retry = config.unreadable
+        kept = {
+            name: restrictions.on(self._backends[name])
+            for name, restrictions in config.restrictions.items()
+            if name in self._backends
+        }
         fates = {
             name: "its last good entry stays" if name in kept else "left out" for name in config.problems
         }

@@ -142,7 +142,7 @@ def test_the_workspace_is_the_folder_above_the_editors_own(tmp_path):
         ({"command": "x", "env": {f"A={SECRET}": ""}}, 'name 1 in "env"'),
         ({"command": "x", "env": {"A": "${TOKEN}"}}, "TOKEN is not set"),
         ({"command": "x", "env": {"A": "${input:api-key}"}}, "only its host"),
-        ({"command": "x", "envFile": ".env"}, '"envFile" is not read'),
+        ({"command": "x", "envFile": "absent.env"}, "absent.env: no such file"),
         ({"command": "x", "disabled": "maybe"}, "true or false"),
         ({"command": "x", "deny": {"rm": True}}, '"deny" must be a list'),
         ({"url": f"localhost/mcp?key={SECRET}"}, "must start with http"),
