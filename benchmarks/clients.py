@@ -17,6 +17,7 @@ from .programs import BACKEND
 from .rounds import PYTHON_SDK, RATE, Target, Work
 
 IN_FLIGHT = 64
+TOOLS = 1000
 _LOOPS = {"ours, asyncio": "asyncio", "ours, trio": "trio", PYTHON_SDK: "asyncio"}
 
 
@@ -66,8 +67,54 @@ def _started(name, revision):
         yield measure
 
 
+def _catalog(count):
+    """A server with tools of an ordinary size: a description, and four arguments."""
+    import mcp_adapters
+
+    def tool(query: str, limit: int = 10, tags: list[str] = (), exact: bool = False):
+        """Search one collection of records, and give those that match the query, the best first."""
+
+    server = mcp_adapters.Server("catalog")
+    for number in range(count):
+        server.add_tool(tool, name=f"search_{number}")
+    return server
+
+
+@contextlib.contextmanager
+def _reading(repeated, use=len):
+    """The time that `tools()` takes on a new client, or on one that has read them before."""
+    import mcp_adapters
+
+    async def read():
+        async with mcp_adapters.Client(server) as client:
+            if repeated:
+                await client.tools()
+            reads, start = 200 if repeated else 1, time.perf_counter()
+            for _ in range(reads):
+                if use(await client.tools()) != TOOLS:
+                    raise BadReply("some tools are missing")
+            return (time.perf_counter() - start) / reads * 1000
+
+    server = _catalog(TOOLS)
+    yield lambda seconds: anyio.run(read)
+
+
 def works():
-    return [
+    reads = {
+        "first": functools.partial(_reading, False),
+        "repeated": functools.partial(_reading, True),
+        "repeated, taking each name": functools.partial(
+            _reading, True, lambda tools: len({t.name for t in tools})
+        ),
+    }
+    listing = Work(
+        f"client, a read of {TOOLS:,} tools",
+        "ms",
+        reads,
+        ["first"],
+        [Target("repeated", ["first"], at_most=0.01)],
+    )
+    calls = [
         Work(
             f"client, {IN_FLIGHT} in flight, {revision}",
             RATE,
@@ -77,6 +124,7 @@ def works():
         )
         for revision in (STATELESS, HANDSHAKE)
     ]
+    return [*calls, listing]
 
 
 if __name__ == "__main__":

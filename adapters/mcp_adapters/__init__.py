@@ -57,7 +57,7 @@ if TYPE_CHECKING:
     from .aio.client import Client, Events, ToolCall
     from .app.context import Answer, BlockingContext, Context
     from .app.events import Event, Overflow
-    from .app.operations import Listing
+    from .app.listing import Listing
     from .app.typed import Header
     from .gateway import ConfigError, Gateway
     from .oauth.client import (
@@ -82,7 +82,7 @@ _HOMES = {
     ".aio.client": "Client Events ToolCall",
     ".app.context": "Answer BlockingContext Context",
     ".app.events": "Event Overflow",
-    ".app.operations": "Listing",
+    ".app.listing": "Listing",
     ".server": "Server",
     ".app.typed": "Header",
     ".gateway": "ConfigError Gateway",

@@ -14,9 +14,13 @@ Where null is a value (user data, a lifetime without limit), an optional field r
 null is kept in `extra`, so that it is written back.
 """
 
+import copy
 import json
-from collections.abc import Callable
-from typing import Any, Self, TypeAlias
+import marshal
+from collections import deque
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from attrs import define, field, fields
 
@@ -109,6 +113,36 @@ class Model:
             long = isinstance(value, bytes) and len(value) > 16
             shown.append(f"{each.name}=<{len(value)} bytes>" if long else f"{each.name}={value!r}")
         return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class Listed(Model):
+    """An item of a list, whose copies cost next to nothing until they are used.
+
+    A copy starts with empty slots, and fills each from its original when that field is first read. So a host
+    can edit a schema to suit its model, and nobody else's copy changes.
+    """
+
+    __slots__ = ("_original",)
+
+    @classmethod
+    def _copies(cls, originals: Sequence[Self]) -> list[Self]:
+        """The originals must never be changed. Both loops run in C, which is several times faster."""
+        copies: list[Any] = list(map(object.__new__, repeat(cls, len(originals))))
+        deque(map(vars(Listed)["_original"].__set__, copies, originals), maxlen=0)
+        return copies
+
+    if not TYPE_CHECKING:  # A type checker would take any name for a field.
+
+        def __getattr__(self, name: str) -> Any:
+            if name == "_original" or (original := getattr(self, "_original", None)) is None:
+                raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            value = getattr(original, name)
+            if type(value) is dict:
+                value = marshal.loads(marshal.dumps(value))  # The quickest deep copy of JSON.
+            elif isinstance(value, Model | list):
+                value = copy.deepcopy(value)
+            setattr(self, name, value)
+            return value
 
 
 @define(repr=False)

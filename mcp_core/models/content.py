@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, TypeAlias
 
 from attrs import define, field
 
-from .base import JSONObject, Model, UnknownContent
+from .base import JSONObject, Listed, Model, UnknownContent
 from .display import Annotations, Icon
 
 
@@ -42,7 +42,7 @@ class AudioContent(Model):
 
 
 @define(repr=False)
-class Resource(Model):
+class Resource(Listed):
     """Something that a server can read, as it appears in the server's list."""
 
     uri: str

@@ -2,7 +2,7 @@
 
 from attrs import Factory, define, field
 
-from .base import JSONObject, Model
+from .base import JSONObject, Listed, Model
 from .common import Result, Role
 from .content import ContentBlock, joined_text
 from .display import Icon
@@ -20,7 +20,7 @@ class PromptArgument(Model):
 
 
 @define(repr=False)
-class Prompt(Model):
+class Prompt(Listed):
     """A prompt, as it appears in the server's list."""
 
     name: str

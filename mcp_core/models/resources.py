@@ -2,7 +2,7 @@
 
 from attrs import Factory, define, field
 
-from .base import JSONObject, Model, UnknownContent
+from .base import JSONObject, Listed, UnknownContent
 from .common import CacheableResult
 from .content import BlobResourceContents, Resource, TextResourceContents, joined_text
 from .display import Annotations, Icon
@@ -10,7 +10,7 @@ from .paging import PaginatedResult
 
 
 @define(repr=False)
-class ResourceTemplate(Model):
+class ResourceTemplate(Listed):
     """A family of resources, whose URIs fit an RFC 6570 template."""
 
     uri_template: str

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from attrs import Factory, define, field
 
-from .base import JSONObject, Model
+from .base import JSONObject, Listed, Model
 from .common import Result
 from .content import ContentBlock, joined_text
 from .display import Icon
@@ -30,7 +30,7 @@ class ToolExecution(Model):
 
 
 @define(repr=False)
-class Tool(Model):
+class Tool(Listed):
     """A tool, as it appears in the server's list."""
 
     name: str

@@ -70,11 +70,9 @@ def _check_lists(world):
     world.put("tools", "newest", 0)
     world.finish(0)
     world.result_of(call)
-    if world.client.link.exchanges and world.client.revision.stateless:
-        world.wait(1)  # There the notice travels on another stream, and may come later.
     _check_read(world, "tools")
     world.put("tools", "newest", 1)
-    world.wait(1)
+    world.wait(1 + (world.notice_delay or 0))
     _check_read(world, "tools")
 
 

@@ -53,6 +53,8 @@ class Work:
     given_up: bool = False
     """The client cancelled it, or refused one of its questions."""
     unanswerable: bool = False
+    effect: tuple | None = None
+    """The kind and the key of an item that its handler added."""
 
 
 @define(eq=False)
@@ -65,6 +67,8 @@ class Account:
     cancelled: bool = False
     progress: float | None = None
     status: str | None = None
+    owed: set = field(factory=set)
+    """For a read: the keys that were added by calls that had ended when it began."""
 
 
 def number_of(call):
@@ -89,6 +93,8 @@ class Ledger:
         self.names = {kind: set() for kind in KINDS}
         """The lists as their diffs add up."""
         self.diffs = 0
+        self.effects = set()
+        """The effects of the calls that the client knows to have ended."""
         self.wanted = {}
         """The latest subscribe call for each URI that has not been unsubscribed since."""
         self.subscribed = set()
@@ -120,6 +126,9 @@ class Ledger:
         call = getattr(action, "call", None)
         account = self.accounts[call] if isinstance(call, Call) else None
         assert account is None or not account.ended, f"{action} came after the end of its call"
+        answered = isinstance(action, Completed) or isinstance(getattr(action, "error", None), RemoteError)
+        if answered and account is not None and account.work is not None and account.work.effect:
+            self.effects.add(account.work.effect)
         match action:
             case Completed(_, result):
                 account.ended = True
@@ -172,6 +181,8 @@ class Ledger:
             return
         if account.about in KINDS:
             self._check_list(account.about, result)
+            missing = account.owed - self.names[account.about]
+            assert result["stale"] or not missing, f"a read gave an old list, without {missing}"
         if work is None:
             return
         text = json.dumps(result)

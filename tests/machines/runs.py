@@ -61,6 +61,7 @@ STEPS = {
     "log": [_index, _one("debug", "error")],
     "become_task": [_index],
     "put": [_kind, _name, _one(0, 1, 2)],
+    "grow": [_index, _kind, _one("result", "result", "tool error", "protocol error")],
     "remove": [_kind, _name],
     "churn": [_kind, _one(0.03, 0.1)],
     "update": [_uri],
@@ -70,18 +71,20 @@ STEPS = {
 SCENES = {
     story.hurried: [_one(*TARGETS), _values],
     story.overtaken: [_kind, _one(0.02, 0.2), _one(0.06, 0.15, 0.3, 0.6, 0.7)],
+    story.growth: [_one("plain", "plain", "task"), _kind, _one("result", "protocol error"), _one(0, 0.1, 3)],
     story.restless: [st.integers(1, 12)],
     story.interview: [_one(*TARGETS), _kinds, _kinds],
     story.race: [_one("task", "asks-first"), _one(0, 0.2), _one(0, 0.1, 0.3), st.booleans()],
     story.swap: [_uri, _uri, _one(0, 0.02, 0.2)],
 }
-_NEEDS_HANDLER = ("finish", "ask", "report", "log", "become_task")
+_NEEDS_HANDLER = ("finish", "grow", "ask", "report", "log", "become_task")
 
 _NETWORK = "wait wait split delay stall trickle drop"
 _OUTAGES = f"{_NETWORK} restart refuse"
 MIXES = {
     "calls": f"{_OUTAGES} call call hurried flood cancel finish finish report report log ping misuse noise",
     "lists": f"{_OUTAGES} put put overtaken restless remove churn read read call finish cancel noise",
+    "effects": "wait delay stall drop growth growth growth call task grow grow read read cancel put",
     "subscriptions": f"{_OUTAGES} subscribe subscribe swap unsubscribe update update cancel put",
     "rounds": f"{_NETWORK} call call interview ask ask answer answer finish report cancel set_roots misuse",
     "tasks": f"{_NETWORK} restart slow_store break_store task task race interview flood follow become_task "

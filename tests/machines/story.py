@@ -75,3 +75,15 @@ STORY = [
     *_steps(("call", "prompt"), ("finish", 0), ("call", "resource"), ("finish", 0, "protocol error")),
     *_steps(("call", "task"), ("cancel", 0), ("call", "plain"), ("cancel", 0), ("unsubscribe", "note://a")),
 ]
+
+
+def growth(target, kind, how, latency):
+    """A list is read just after a call has changed it, while an earlier read may still be on the way."""
+    return _steps(
+        ("read", kind),
+        ("call", target),
+        ("delay", "down", latency),
+        ("grow", 0, kind, how),
+        ("wait", latency + 0.01),
+        ("read", kind),
+    )

@@ -18,6 +18,7 @@ from mcp_core import (
     ProtocolError,
     ToolError,
 )
+from mcp_core.machine.agenda import Timer
 from mcp_core.protocol.lists import KINDS
 from mcp_core.testing import Pair
 
@@ -75,10 +76,30 @@ def _describe(value):
     return repr(value)
 
 
+class _LateNotices:
+    """Makes a hub like somebody else's: it gives no hints, and announces a change well after the result."""
+
+    def __init__(self, hub, delay):
+        self._announce = hub.announcer.list_changed
+        self._agenda, self._delay = hub.agenda, delay
+        self._timers = {}
+        hub.announcer.list_changed = self._later
+        hub.announcer.flush = lambda listener, route=None: None
+        hub.announcer.changed_since = lambda version: []
+        hub.on_close.append(lambda: [timer.stop() for timer in self._timers.values()])
+
+    def _later(self, topic):
+        timer = self._timers.setdefault(topic, Timer(self._agenda, functools.partial(self._announce, topic)))
+        if not timer.running:
+            timer.start(self._delay)
+
+
 class World:
     """To run the machines on another transport, override `wire` and `tap_type`."""
 
     tap_type = PipeTap
+    notice_delay = None
+    """If set, the server's notices are this late. A test that sets it uses the fixture `no_hints`."""
 
     def wire(self):
         """The `binding` and `accept` of the pair."""
@@ -122,6 +143,8 @@ class World:
             limits=self.limits,
         )
         hub.replace(self.offered.values(), now=0)
+        if self.notice_delay is not None:
+            _LateNotices(hub, self.notice_delay)
         self.hubs.append(hub)
         return hub
 
@@ -280,7 +303,10 @@ class World:
         return self._track(self.client.ping(now=self.now))
 
     def read(self, kind, timeout=None):
-        return self._track(self.client.read_list(kind, now=self.now, timeout=timeout), about=kind)
+        owed = {key for of, key in self.ledger.effects if of == kind}
+        call = self._track(self.client.read_list(kind, now=self.now, timeout=timeout), about=kind)
+        self.ledger.accounts[call].owed = owed
+        return call
 
     def subscribe(self, uri, timeout=None):
         call = self._track(self.client.subscribe(uri, now=self.now, timeout=timeout), about=uri)
@@ -379,6 +405,15 @@ class World:
         entry = _entry(kind, name, version)
         self.offered[kind, entry.key] = entry
         self.pair.hub.put(entry, now=self.now)
+
+    def grow(self, index, kind, how):
+        """A handler adds an item, which nothing removes, and returns."""
+        call, work = self.handler(index)
+        if call is not None and call.method == "tools/call" and not call.aborted:
+            name = f"grown{work.number}"
+            self.put(kind, name, 0)
+            work.effect = kind, _entry(kind, name, 0).key
+            self.finish(index, how)
 
     def remove(self, kind, name):
         key = _entry(kind, name, 0).key

@@ -38,8 +38,7 @@ def _awaited(
         driver = self._running()
         await driver.loop.checkpoint_if_cancelled()  # A call that is sent may run, even if cancelled next.
         started = operation(*args, **kwargs)
-        if self._spans is not None:
-            self._spans.begin(started)
+        self._prepare(started)
         started.start(self._session, time.monotonic())
         waiter = _Waiter(driver, started)
         self._waiting += 1
@@ -67,8 +66,7 @@ def _backgrounded(
         driver = self._running()
         await driver.loop.checkpoint_if_cancelled()
         started = operation(*args, **kwargs)
-        if self._spans is not None:
-            self._spans.begin(started)
+        self._prepare(started)
         started.start(self._session, time.monotonic())
         return ToolCall(self, driver, started)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import os
 import re
@@ -45,6 +46,7 @@ from ..processes import Command
 from .driver import DriverBase
 from .events import Event, Readers
 from .job import Step, python_level
+from .listing import Listings
 from .operations import Operation, RootLike, wire_roots
 from .returns import as_text
 from .server import ServerBase
@@ -150,6 +152,7 @@ class ClientBase:
         for identifier, settings in (extensions or {}).items():
             self._session.set_extension(identifier, settings)
         self._readers = Readers()
+        self._listings = Listings()
         if telemetry:
             from ..telemetry import Telemetry
 
@@ -182,6 +185,13 @@ class ClientBase:
     def _check_unused(self) -> None:
         if self._driver is not None or self._session.closed:
             raise Misuse("a client connects once; it reconnects by itself after that")
+
+    def _prepare(self, operation: Operation[Any]) -> None:
+        """Call it in the caller's own context, and start the operation next."""
+        if operation.listed is not None:
+            operation.read = functools.partial(self._listings.read, self._session, *operation.listed)
+        if self._spans is not None:
+            self._spans.begin(operation)
 
     def _start(self, now: float) -> None:
         self._binding.start(self._session, now=now)

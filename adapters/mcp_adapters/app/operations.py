@@ -15,6 +15,7 @@ from attrs import define
 from mcp_core import BadResponse, Call, ClientSession, Progressed, models
 from mcp_core.wire.codec import Object, decode, encode
 
+from .listing import Listing
 from .returns import as_text
 from .typed import to_json
 
@@ -50,6 +51,8 @@ class Operation(Generic[_T]):
     method: str | None = None
     """With `params`, the request that it stands for, if any. `begin` sends the `_meta` that is there then."""
     params: Any = None
+    listed: tuple[str, Any] | None = None
+    """For a read of a whole list, its kind and its model. The client then reads it through its `Listings`."""
     call: Call | None = None
 
     def start(self, session: ClientSession, now: float) -> Call | None:
@@ -68,12 +71,6 @@ class Operation(Generic[_T]):
             raise BadResponse(f"the server's result is malformed: {error}") from None
 
 
-class Listing(list[_T]):
-    """A list from the server. It is `stale` if the server could not be made to confirm it."""
-
-    stale = False
-
-
 def as_method(operation: Callable[..., Any], method: _T) -> _T:
     """Give a method the name, the docstring and the signature of its operation."""
     own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
@@ -86,18 +83,11 @@ def _nothing(result: Object) -> None:
     return None
 
 
-def _listing(kind: str, model: Any, timeout: float | None) -> Operation[Listing[Any]]:
-    def read(result: Object) -> Listing[Any]:
-        listing = Listing(map(model.from_wire, _copy(result[kind])))
-        listing.stale = result["stale"]
-        return listing
+def _listing(kind: str, model: Any, timeout: float | None, refresh: bool) -> Operation[Listing[Any]]:
+    def begin(session: ClientSession, now: float) -> Call:
+        return session.read_list(kind, now=now, timeout=timeout, refresh=refresh)
 
-    return Operation(lambda session, now: session.read_list(kind, now=now, timeout=timeout), read)
-
-
-def _copy(items: list[Object]) -> Any:
-    """Hosts edit schemas to suit their models, and that must not reach the session's own list."""
-    return decode(encode(items))
+    return Operation(begin, _nothing, listed=(kind, model))  # type: ignore[arg-type]
 
 
 def wire_roots(roots: Iterable[RootLike]) -> list[Object]:
@@ -112,28 +102,33 @@ def wire_roots(roots: Iterable[RootLike]) -> list[Object]:
     return [one(root) for root in ([roots] if isinstance(roots, str | os.PathLike) else roots)]
 
 
-def tools(*, timeout: float | None = None) -> Operation[Listing[Tool]]:
-    """The server's tools, with every change that it has announced. This is free while nothing changes."""
-    return _listing("tools", models.Tool, timeout)
+def tools(*, timeout: float | None = None, refresh: bool = False) -> Operation[Listing[Tool]]:
+    """The server's tools, with every change that it has announced or that a call of ours has made.
+
+    This is free while nothing changes. `refresh` fetches the list even so.
+    """
+    return _listing("tools", models.Tool, timeout, refresh)
 
 
-def prompts(*, timeout: float | None = None) -> Operation[Listing[Prompt]]:
-    return _listing("prompts", models.Prompt, timeout)
+def prompts(*, timeout: float | None = None, refresh: bool = False) -> Operation[Listing[Prompt]]:
+    return _listing("prompts", models.Prompt, timeout, refresh)
 
 
-def resources(*, timeout: float | None = None) -> Operation[Listing[Resource]]:
-    return _listing("resources", models.Resource, timeout)
+def resources(*, timeout: float | None = None, refresh: bool = False) -> Operation[Listing[Resource]]:
+    return _listing("resources", models.Resource, timeout, refresh)
 
 
-def resource_templates(*, timeout: float | None = None) -> Operation[Listing[ResourceTemplate]]:
-    return _listing("resourceTemplates", models.ResourceTemplate, timeout)
+def resource_templates(
+    *, timeout: float | None = None, refresh: bool = False
+) -> Operation[Listing[ResourceTemplate]]:
+    return _listing("resourceTemplates", models.ResourceTemplate, timeout, refresh)
 
 
 def tool(name: str, *, timeout: float | None = None) -> Operation[Tool | None]:
     """One tool. The list is refreshed once before the answer is None."""
     return Operation(
         lambda session, now: session.read_list("tools", name, now=now, timeout=timeout),
-        lambda result: next(map(models.Tool.from_wire, _copy(result["tools"])), None),
+        lambda result: next(map(models.Tool.from_wire, decode(encode(result["tools"]))), None),
     )
 
 

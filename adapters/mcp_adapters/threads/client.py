@@ -146,8 +146,7 @@ class Client(ClientBase):
 
     def _waiter(self, operation: Operation[_T]) -> Waiter[_T]:
         waiter = Waiter(self._running(), self._session, operation)
-        if self._spans is not None:
-            self._spans.begin(operation)
+        self._prepare(operation)
         return waiter
 
     def _running(self) -> Driver:

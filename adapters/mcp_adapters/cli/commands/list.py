@@ -15,7 +15,7 @@ from mcp_core.protocol.lists import KINDS
 from mcp_core.wire.codec import Object, member
 
 from ...aio.client import Client
-from ...app.operations import Listing
+from ...app.listing import Listing
 from ..output import Failure, one_line, sentence, write_json
 from ..screen import console, show
 from ..stopping import run
