@@ -187,6 +187,16 @@ class Verify:
     answer: Callable[..., None] = field(init=False, repr=False)
 
 
+@define(eq=False)
+class Routed:
+    """A request for one of an `HttpServer`'s `routes`. Call `answer(status, headers, body, now=now)` once."""
+
+    target: Any
+    exchange: Any
+    body: bytes = field(repr=False)
+    answer: Callable[..., None] = field(repr=False)
+
+
 # The client.
 
 
@@ -368,6 +378,7 @@ Action: TypeAlias = (
     | Ended
     | StoreRequest
     | Verify
+    | Routed
     | Connected
     | Disconnected
     | StreamLost

@@ -5,7 +5,8 @@ Each method imports its driver when it is called, so that a program loads only t
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 from .app.server import ServerBase
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from .threads.wsgi import WsgiApp
 
 Backend: TypeAlias = Literal["asyncio", "trio", "threads"]
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 class Server(ServerBase):
@@ -32,6 +34,24 @@ class Server(ServerBase):
     `unknown_arguments="ignore"` drops those that a tool lacks. `show_errors` tells the client the text of a
     handler's exception. `order="definition"` lists things as they were defined, and not by name.
     """
+
+    def route(
+        self, path: str, *, methods: Iterable[str] = ("GET",), public: bool = False
+    ) -> Callable[[_F], _F]:
+        """Answer HTTP requests for a path with `function(request)`: text, bytes, JSON, None or a `Response`.
+
+        Where the server is protected, the route needs a token too, unless it is `public`.
+        """
+        from .app.routes import route_for
+
+        if not isinstance(path, str):
+            raise TypeError('a route needs its path, as in @server.route("/version")')
+
+        def register(function: _F) -> _F:
+            self._registrations.add_route(*route_for(path, function, methods, public))
+            return function
+
+        return register
 
     def run(
         self,

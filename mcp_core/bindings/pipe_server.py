@@ -6,6 +6,7 @@ from typing import Any
 from ..actions import Send
 from ..machine.agenda import Timer
 from ..machine.link import Link
+from ..machine.via import Via
 from ..principal import Principal
 from ..server.hub import Hub
 from ..server.session import ServerSession
@@ -15,12 +16,16 @@ from .channel import Channel
 
 
 class PipeServer(Channel):
-    """Bytes in and out for one session. It stops reading only while its peer is not reading."""
+    """Bytes in and out for one session. It stops reading only while its peer is not reading.
 
-    def __init__(self, hub: Hub, principal: Principal | None = None) -> None:
+    For a WebSocket, `via` is its handshake.
+    """
+
+    def __init__(self, hub: Hub, principal: Principal | None = None, via: Via | None = None) -> None:
         super().__init__(hub.agenda, hub.limits.outbox_bytes)
         self._limits = hub.limits
         self._principal = principal
+        self._via = via
         self._reader = LineReader(hub.limits)
         self._backlog: deque[tuple[Any, int]] = deque()
         self._ended = False
@@ -81,7 +86,7 @@ class PipeServer(Channel):
         receive, principal = self.session.receive, self._principal
         while backlog and not link.congested and not self.aborted:
             message, size = backlog.popleft()
-            receive(message, now=now, principal=principal, size=size)
+            receive(message, now=now, principal=principal, size=size, via=self._via)
         if self._ended and not backlog:
             self.session.finish(now=now)
 

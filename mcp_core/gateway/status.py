@@ -1,10 +1,9 @@
 """What an operator can see of a gateway: its health, and its metrics in Prometheus's text format."""
 
+from ..bindings.http_server.status import OUTCOMES, Family, exposition, label
 from ..protocol.lists import KINDS
 from ..wire.codec import Object
 from .gateway import Gateway
-
-_OUTCOMES = ("ok", "error", "cancelled", "input_required")
 
 
 def health(gateway: Gateway) -> Object:
@@ -24,8 +23,8 @@ def health(gateway: Gateway) -> Object:
 
 
 def metrics(gateway: Gateway) -> str:
-    backends = [(f'backend="{_escape(name)}"', backend) for name, backend in sorted(gateway.backends.items())]
-    families: list[tuple[str, str, str, list[tuple[str, float]]]] = [
+    backends = [(label("backend", name), backend) for name, backend in sorted(gateway.backends.items())]
+    families: list[Family] = [
         ("backend_up", "gauge", "Whether the backend is up.", [(at, b.up) for at, b in backends]),
         ("backend_restarts_total", "counter", "Times it was lost.", [(at, b.restarts) for at, b in backends]),
         ("open_calls", "gauge", "Calls being relayed.", [(at, b.open_calls) for at, b in backends]),
@@ -33,7 +32,7 @@ def metrics(gateway: Gateway) -> str:
             "calls_total",
             "counter",
             "Relayed calls that have ended.",
-            [(f'{at},outcome="{how}"', b.outcomes[how]) for at, b in backends for how in _OUTCOMES],
+            [(f'{at},outcome="{how}"', b.outcomes[how]) for at, b in backends for how in OUTCOMES],
         ),
         (
             "call_seconds_total",
@@ -57,15 +56,4 @@ def metrics(gateway: Gateway) -> str:
             [("", sum(not s.shared for s in gateway.hub.sessions))],
         ),
     ]
-    lines = []
-    for name, kind, text, samples in families:
-        lines += [f"# HELP mcp_gateway_{name} {text}", f"# TYPE mcp_gateway_{name} {kind}"]
-        lines += [
-            f"mcp_gateway_{name}{f'{{{labels}}}' if labels else ''} {value + 0}" for labels, value in samples
-        ]
-    return "\n".join(lines) + "\n"
-
-
-def _escape(label: str) -> str:
-    whole = label.encode("utf-8", "replace").decode()
-    return whole.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n")
+    return exposition("mcp_gateway", families)

@@ -17,6 +17,7 @@ from mcp_core.bindings.http_server.exchange import SLICE
 from mcp_core.bindings.websocket import SUBPROTOCOL, as_line, as_messages
 from mcp_core.http import Exchange, HttpServer, HttpSettings
 
+from ..app.job import log
 from ..app.server import ServerBase
 from .driver import Driver
 from .loop import Event, Loop, Tasks, loop_key
@@ -25,6 +26,12 @@ from .runtime import serving
 Message: TypeAlias = MutableMapping[str, Any]
 Receive: TypeAlias = Callable[[], Awaitable[Message]]
 Send: TypeAlias = Callable[[Message], Awaitable[None]]
+
+_OPEN_WEBSOCKET = (
+    "A client connected by WebSocket, and this server has no protection of its own. Much ASGI middleware "
+    "checks only HTTP requests, so the client may have gone round yours. Turn WebSocket off with "
+    'HttpSettings(transports=["http", "sse"]), or name it there to keep it without this warning.'
+)
 
 
 class AsgiApp:
@@ -37,6 +44,7 @@ class AsgiApp:
         self._server = server
         self._settings = settings
         self._servers: dict[object, _RunningServer] = {}
+        self._warned = False
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -57,6 +65,7 @@ class AsgiApp:
         target = f"{path.replace('?', '%3F')}?{scope.get('query_string', b'').decode('latin-1')}"
         headers = from_bytes(scope["headers"])
         exchange = http.open(scope.get("method", "GET"), target, headers, now=time.monotonic(), mount=mount)
+        exchange.context = contextvars.copy_context()
         driver.flush()
         if scope["type"] == "http":
             await _Relay(driver, exchange).run(_read_request, _write_response, receive, send)
@@ -70,6 +79,9 @@ class AsgiApp:
                 return
         finally:
             exchange.connection_lost("the handshake is over", now=time.monotonic())
+        if not self._warned and http.settings.protection is None and http.settings.transports is None:
+            self._warned = True
+            log.warning(_OPEN_WEBSOCKET)
 
         async def accept_and_write(relay: _Relay, send: Send) -> None:
             chosen = SUBPROTOCOL if SUBPROTOCOL in scope.get("subprotocols", ()) else None
@@ -154,7 +166,7 @@ class _RunningServer:
     async def _hold(self, server: ServerBase, settings: HttpSettings | None) -> None:
         try:
             async with serving(server) as runtime:
-                http, driver = runtime.server._new_http(runtime.hub, settings), runtime.driver
+                http, driver = runtime.new_http(settings), runtime.driver
                 self._outcome = driver, http
                 _before_exit(lambda: driver.loop.call_from_thread(lambda: self._drain(driver, http)))
                 self._ready.set()

@@ -101,7 +101,7 @@ async def serve_http(
     listener, origin = listen(address)
     with listener:
         async with serving(server) as runtime:
-            http, connections = runtime.server._new_http(runtime.hub, settings), Tasks(runtime.driver.loop)
+            http, connections = runtime.new_http(settings), Tasks(runtime.driver.loop)
             try:
                 with anyio.CancelScope() as accepting, on_terminate(runtime, lambda now: accepting.cancel()):
                     if task_status is None:

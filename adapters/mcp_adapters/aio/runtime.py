@@ -10,15 +10,16 @@ import math
 import socket
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import anyio
 
 from mcp_core import Channel, PipeServer, ServerCall, Verify
+from mcp_core.actions import Routed
 from mcp_core.wire.codec import Object
 
 from ..app.context import BlockingContext, Context
-from ..app.job import Job, Outcome
+from ..app.job import Job, Outcome, log_failure, variables
 from ..app.runtime import RuntimeBase
 from ..app.server import ServerBase
 from ..app.typed import is_async
@@ -28,6 +29,10 @@ from .loop import Tasks, loop_key
 from .pump import Pump
 from .streams import SocketStream, Stream
 from .workers import Workers, in_context
+
+if TYPE_CHECKING:
+    from mcp_core.bindings.http_server.status import Meter
+    from mcp_core.machine.via import Via
 
 _running: dict[tuple[ServerBase, object], AioRuntime] = {}
 
@@ -83,6 +88,8 @@ class AioRuntime(RuntimeBase):
         self._threads = anyio.CapacityLimiter(math.inf)  # The core limits how many handlers run.
         run = self._run if self._spans is None else self._spans.around_async(self._run)
         self._workers = Workers(self.driver, run)
+        self._invoke = self._workers.invoke
+        self._routed = Tasks(self.driver.loop)
         self._lifespan = Lifespan(server._open_lifespan, server.limits, self.driver.loop)
         server._attach(self)
 
@@ -128,7 +135,7 @@ class AioRuntime(RuntimeBase):
         if self._store.shared:
             await self._in_thread(self._store.settle, self.limits.store_timeout)
         self.submit(lambda now: self.hub.close(now=now))
-        for tasks in (self._workers.tasks, self._notices):
+        for tasks in (self._workers.tasks, self._notices, self._routed):
             tasks.cancel()
             await tasks.join(timeout)
         await self._outgoing.join(2 * timeout)
@@ -140,9 +147,6 @@ class AioRuntime(RuntimeBase):
         if self._trace is not None:
             self._trace.flush()
 
-    def _invoke(self, call: ServerCall) -> None:
-        self._workers.invoke(call)
-
     def _abort(self, call: ServerCall) -> None:
         self._workers.abort(call)
 
@@ -151,8 +155,39 @@ class AioRuntime(RuntimeBase):
 
         self._outgoing.spawn(connect, self.driver, channel, self.limits, None)
 
-    def _notify(self, function: Callable[..., Any], params: Object) -> None:
-        self._notices.spawn(self._call, function, params)
+    def _measure(self, meter: Meter) -> None:
+        async def measured(call: ServerCall) -> Outcome:
+            began = time.monotonic()
+            outcome = await run(call)
+            meter.count(call, outcome, time.monotonic() - began)
+            return outcome
+
+        run, self._workers.run = self._workers.run, measured
+
+    def _route(self, action: Routed) -> None:
+        from ..app.routes import Request, answered, failed
+
+        async def serve() -> None:
+            try:
+                running = self._call(action.target, Request(action, self))
+                step = answered(action, await in_context(variables(action.exchange), running))
+            except (KeyboardInterrupt, GeneratorExit):
+                raise
+            except BaseException as error:
+                await anyio.lowlevel.checkpoint_if_cancelled()  # That the server stops is no failure.
+                step = failed(action, error)
+            self.submit(step)
+
+        self._routed.spawn(serve)
+
+    def _notify(self, function: Callable[..., Any], method: str, params: Object, via: Via | None) -> None:
+        async def take() -> None:
+            try:
+                await in_context(variables(via), self._call(function, params))
+            except Exception as error:
+                log_failure(method, error)
+
+        self._notices.spawn(take)
 
     def _await_verifier(self, action: Verify, verdict: Coroutine[Any, Any, Any]) -> None:
         async def wait() -> None:
@@ -196,8 +231,9 @@ class AioRuntime(RuntimeBase):
             function, BlockingContext(job), call_next, limiter=self._threads
         )
 
-    async def _call(self, function: Callable[..., Any], *args: Any) -> None:
-        await (function(*args) if is_async(function) else self._in_thread(function, *args))
+    async def _call(self, function: Callable[..., Any], *args: Any) -> Any:
+        value = function(*args) if is_async(function) else await self._in_thread(function, *args)
+        return await value if inspect.iscoroutine(value) else value
 
     async def _in_thread(self, function: Callable[..., Any], *args: Any) -> Any:
         return await self.driver.threads.run(function, *args)

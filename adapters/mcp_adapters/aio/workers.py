@@ -29,7 +29,7 @@ class Workers:
     def __init__(self, driver: Driver, run: Callable[[ServerCall], Coroutine[Any, Any, Outcome]]) -> None:
         self.tasks = Tasks(driver.loop)
         self._driver = driver
-        self._run = run
+        self.run = run
         self._queue: deque[ServerCall] = deque()
         self._standbys: list[Event] = []
         self._queue_served = False
@@ -76,7 +76,9 @@ class Workers:
                     continue
                 if call.session.link.congested and call.session.postpone(call, now=time.monotonic()):
                     continue
-                call.tag, context, coroutine = task, base.copy(), self._run(call)
+                via = call.via  # This is `variables`, without the cost of a call.
+                context = (base if via is None or via.context is None else via.context).copy()
+                call.tag, coroutine = task, self.run(call)
                 try:
                     signal = context.run(coroutine.send, None)
                 except StopIteration as finished:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import threading
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, Literal, ParamSpec, TypeVar, overload
 
 from attrs import define
@@ -69,6 +69,11 @@ class _Facts(Generic[_Held]):
     def meta(self) -> Object:
         """The request's `_meta`."""
         return self._call.meta
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        """The HTTP request's headers, by name in any letter case. It is empty where there is no HTTP."""
+        return self._call.headers
 
     @property
     def revision(self) -> str:

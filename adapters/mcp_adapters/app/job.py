@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
@@ -11,6 +12,9 @@ from mcp_core.text import excerpt
 from mcp_core.wire.codec import Object, TooLarge, member
 
 if TYPE_CHECKING:
+    from mcp_core.bindings.http_server.pages import Route
+    from mcp_core.machine.via import Via
+
     from .server import ServerBase
 
 log = logging.getLogger("mcp_adapters.server")
@@ -20,12 +24,15 @@ Outcome: TypeAlias = Object | InputRequired | ToolError | ProtocolError
 Step: TypeAlias = Callable[[float], object]
 """Something to do to the core, given the time."""
 
+_PLUMBING = ("mcp_adapters", "mcp_core", "anyio", "trio", "outcome")
+
 
 class Runtime(Protocol):
     """A server while it runs: what an event loop or a set of threads offers to the code in this package."""
 
     hub: Hub
     server: ServerBase
+    routes: dict[str, Route]
     awaits: ClassVar[bool]
     """Whether it can run an `async def`."""
 
@@ -67,11 +74,24 @@ class Job:
         if len(real) == 1 and isinstance(real[0], ToolError | ProtocolError):
             return real[0]
         if not self.call.aborted or isinstance(error, Exception):
-            log.error("The handler of %s failed", _name(self.call), exc_info=error)
+            log_failure(_name(self.call), error)
         if self.runtime.server._show_errors and isinstance(error, Exception):
             causes_shown = "; ".join(f"{type(cause).__name__}: {cause}".removesuffix(": ") for cause in real)
             return ToolError(f"{_name(self.call)} failed: {causes_shown[:_SHOWN_CHARACTERS]}")
         return _generic(self.call)
+
+
+def log_failure(name: str, error: BaseException) -> None:
+    """Log a handler's exception. The traceback starts at the author's code, if it passes through any."""
+    start = error.__traceback__
+    while start and start.tb_frame.f_globals.get("__name__", "").partition(".")[0] in _PLUMBING:
+        start = start.tb_next
+    log.error("The handler of %s failed", name, exc_info=error.with_traceback(start or error.__traceback__))
+
+
+def variables(via: Via | None) -> contextvars.Context:
+    """A copy of the context variables that ASGI or WSGI middleware set for the request, or else of ours."""
+    return contextvars.copy_context() if via is None or via.context is None else via.context.copy()
 
 
 def python_level(level: str) -> int:

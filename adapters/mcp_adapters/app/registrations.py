@@ -6,7 +6,7 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from mcp_core import Entry, Hub, Misuse
 from mcp_core.wire.codec import Object
@@ -14,6 +14,11 @@ from mcp_core.wire.codec import Object
 from .handlers import Handler
 from .job import Runtime
 from .typed import is_async, signature_of
+
+if TYPE_CHECKING:
+    from mcp_core.bindings.http_server.pages import Route
+
+_ON_A_LOOP = "run the server on asyncio or trio"
 
 
 class Registrations:
@@ -29,6 +34,7 @@ class Registrations:
         self.notifications: dict[str, tuple[Callable[..., Any], str | None]] = {}
         self.middleware: tuple[tuple[Callable[..., Any], bool], ...] = ()
         self._methods: dict[str, tuple[Handler, str | None]] = {}
+        self._routes: dict[str, Route] = {}
         self._lifespan: Callable[..., Any] | None = None
         self._instructions = instructions
         self._runtimes: list[Runtime] = []
@@ -74,6 +80,13 @@ class Registrations:
             self._admit(["the middleware"] if is_async(function) else [])
             self.middleware += ((function, is_async(function)),)
 
+    def add_route(self, path: str, route: "Route") -> None:
+        with self.lock:
+            self._admit([f"the route {path}"] if is_async(route.target) else [])
+            self._routes[path] = route
+            for runtime in self._runtimes:
+                runtime.routes[path] = route
+
     def set_lifespan(self, function: Callable[..., Any]) -> None:
         self._admit(["the lifespan"] if _is_async_generator(function) else [])
         self._lifespan = function
@@ -90,6 +103,9 @@ class Registrations:
         with self.lock:
             entries, extensions, methods = {**self.entries}, {**self.extensions}, {**self._methods}
             self._runtimes.append(runtime)
+            runtime.routes.update(self._routes)
+            for path in runtime.routes.keys() - self._routes.keys():
+                del runtime.routes[path]
 
             def fill(now: float) -> None:
                 hub = runtime.hub
@@ -119,29 +135,30 @@ class Registrations:
             return contextlib.contextmanager(function)(*arguments)
         return function(*arguments)
 
-    def check_plain(self) -> None:
+    def check_plain(self, remedy: str = _ON_A_LOOP) -> None:
         """Raise `Misuse` if anything is async. A runtime with no event loop calls this before it starts."""
         with self.lock:
             parts = [
                 *(part for entry in self.entries.values() for part in _async_parts(entry)),
                 *(f"the method {name}" for name, (handler, _) in self._methods.items() if handler.is_async),
                 *(f"the notification {name}" for name, got in self.notifications.items() if is_async(got[0])),
+                *(f"the route {path}" for path, route in self._routes.items() if is_async(route.target)),
                 *(["the middleware"] if any(awaits for _, awaits in self.middleware) else []),
                 *(["the lifespan"] if _is_async_generator(self._lifespan) else []),
             ]
         if parts:
-            raise needs_loop(parts)
+            raise needs_loop(parts, remedy)
 
     def _admit(self, async_parts: list[str]) -> None:
         if async_parts and not all(runtime.awaits for runtime in self._runtimes):
             raise needs_loop(async_parts)
 
 
-def needs_loop(parts: list[str]) -> Misuse:
+def needs_loop(parts: list[str], remedy: str = _ON_A_LOOP) -> Misuse:
     named = ", ".join(parts[:5]) + (f" and {len(parts) - 5} more" if len(parts) > 5 else "")
     return Misuse(
         f"the threads backend has no event loop, and {named} {'is' if len(parts) == 1 else 'are'} async; "
-        "use a plain def, or run the server on asyncio or trio"
+        f"use a plain def, or {remedy}"
     )
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Coroutine
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from mcp_core import (
     Abort,
@@ -26,7 +26,7 @@ from mcp_core import (
     Verify,
     Violation,
 )
-from mcp_core.actions import Ended, Received, Relayed, Relaying, Reported
+from mcp_core.actions import Ended, Received, Relayed, Relaying, Reported, Routed
 from mcp_core.errors import INTERNAL_ERROR
 from mcp_core.machine.agenda import Timer
 from mcp_core.text import printable
@@ -39,6 +39,12 @@ from .registrations import needs_loop
 from .server import ServerBase
 from .verifying import Verifiers
 
+if TYPE_CHECKING:
+    from mcp_core.bindings.http_server.pages import Route
+    from mcp_core.bindings.http_server.status import Meter
+    from mcp_core.http import HttpServer, HttpSettings
+    from mcp_core.machine.via import Via
+
 _CLOCK_CHECK = 10
 _gateway_log = logging.getLogger("mcp_adapters.gateway")
 
@@ -48,12 +54,16 @@ class RuntimeBase:
 
     awaits: ClassVar[bool]
     """Whether it can run an `async def`."""
+    _invoke: Callable[[ServerCall], None]
 
     def __init__(self, server: ServerBase, hub: Hub, driver: DriverBase) -> None:
         self.server = server
         self.hub = hub
         self.limits = hub.limits
         self.users = 0
+        self.routes: dict[str, Route] = {}
+        """Shared with each of its HTTP servers."""
+        self._meter: Meter | None = None
         self._driver = driver
         self._trace = server._trace
         self._spans = None if server._telemetry is None else server._telemetry._for_server(hub, self.submit)
@@ -67,6 +77,22 @@ class RuntimeBase:
     def submit(self, step: Step, *, wait: bool = False) -> None:
         self._driver.submit(step, wait=wait)
 
+    def new_http(self, settings: HttpSettings | None) -> HttpServer:
+        """An HTTP server for the hub, with the routes and pages. Call it where the core may be touched."""
+        from mcp_core.bindings.http_server.settings import HEALTH, METRICS
+        from mcp_core.bindings.http_server.status import Meter, health_page, metrics_page
+
+        http = self.server._new_http(self.hub, settings)
+        http.routes = self.routes
+        if http.settings.health:
+            http.pages.setdefault(HEALTH, health_page(lambda: {"status": "ok"}))
+        if http.settings.metrics and METRICS not in http.pages:
+            if self._meter is None:
+                self._meter = Meter(self.hub)
+                self._measure(self._meter)
+            http.pages[METRICS] = metrics_page(self._meter.metrics)
+        return http
+
     def _perform(self, action: Action) -> None:
         if type(action) is Invoke:  # Every call gives one, and a class pattern costs several times as much.
             self._invoke(action.call)
@@ -79,9 +105,11 @@ class RuntimeBase:
                 self._store.request(action)
             case Notified(method, params) if listener := self.server._registrations.notifications.get(method):
                 if self._notices_running() < self.limits.running_calls:
-                    self._notify(listener[0], params)
+                    self._notify(listener[0], method, params, action.via)
                 else:
                     log.warning("Dropped %s at the limit running_calls", method)
+            case Routed():
+                self._route(action)
             case Open(channel):
                 self._open(channel)
             case Verify():
@@ -117,16 +145,19 @@ class RuntimeBase:
             reason = "Cancelled handlers that have not returned have reached the limit running_calls"
             raise ProtocolError(INTERNAL_ERROR, reason)
 
-    def _invoke(self, call: ServerCall) -> None:
-        raise NotImplementedError
-
     def _abort(self, call: ServerCall) -> None:
         raise NotImplementedError
 
     def _open(self, channel: Channel) -> None:
         raise NotImplementedError
 
-    def _notify(self, function: Callable[..., Any], params: Object) -> None:
+    def _measure(self, meter: Meter) -> None:
+        """Called once there is a meter, which must count every later run of a handler."""
+
+    def _route(self, action: Routed) -> None:
+        raise NotImplementedError
+
+    def _notify(self, function: Callable[..., Any], method: str, params: Object, via: Via | None) -> None:
         raise NotImplementedError
 
     def _notices_running(self) -> int:

@@ -13,10 +13,8 @@ from mcp_core import Hub, Limits, Misuse
 from mcp_core import gateway as core
 from mcp_core.errors import needs_extra
 from mcp_core.gateway.naming import LONGEST_NAME
-from mcp_core.gateway.status import health, metrics
 from mcp_core.limits import DEFAULT_LIMITS
 from mcp_core.version import VERSION
-from mcp_core.wire.codec import encode
 
 from ..app.job import Runtime, Step
 from ..server import Backend, Server
@@ -24,7 +22,7 @@ from ..stores import Store
 from .source import Source, log
 
 if TYPE_CHECKING:
-    from mcp_core.http import Exchange, HttpServer, HttpSettings
+    from mcp_core.http import HttpServer, HttpSettings
     from mcp_core.oauth.client import Errand
 
     from ..telemetry import Switch
@@ -148,15 +146,11 @@ class Gateway(Server):
         stored_logins()._start(errand, None, True, self.limits, submit)
 
     def _new_http(self, hub: Hub, settings: HttpSettings | None) -> HttpServer:
-        from mcp_core.bindings.http_server.pages import Page
+        from mcp_core.bindings.http_server.settings import HEALTH, METRICS
+        from mcp_core.bindings.http_server.status import health_page, metrics_page
+        from mcp_core.gateway.status import health, metrics
 
         http, gateway = super()._new_http(hub, settings), self._gateways[hub]
-
-        def show_health(exchange: Exchange) -> None:
-            exchange.respond(200, encode(health(gateway)))
-
-        def show_metrics(exchange: Exchange) -> None:
-            exchange.respond(200, metrics(gateway).encode(), "text/plain; version=0.0.4; charset=utf-8")
-
-        http.pages |= {"/health": Page(show_health), "/metrics": Page(show_metrics)}
+        http.pages[HEALTH] = health_page(lambda: health(gateway))
+        http.pages[METRICS] = metrics_page(lambda: metrics(gateway))
         return http

@@ -86,7 +86,7 @@ class Site:
         self._runtime = runtime
         self._listener = listener
         self._reader = request_reader()
-        self._http = runtime.driver.take(lambda now: runtime.server._new_http(runtime.hub, settings))
+        self._http = runtime.driver.take(lambda now: runtime.new_http(settings))
         self._acceptor, self._connections = ThreadGroup(runtime.driver.pool), ThreadGroup(runtime.driver.pool)
         self._closing = threading.Event()
 

@@ -8,14 +8,16 @@ import inspect
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mcp_core import Channel, Misuse, ServerCall
+from mcp_core.actions import Routed
 from mcp_core.wire.codec import Object
 
 from ..app.context import BlockingContext
-from ..app.job import Job, Outcome, unsendable
+from ..app.job import Job, Outcome, log_failure, unsendable, variables
 from ..app.pool import ThreadGroup
 from ..app.registrations import needs_loop
 from ..app.runtime import RuntimeBase
@@ -24,6 +26,9 @@ from .driver import Driver
 from .lifespan import Lifespan
 from .pump import Pump
 from .streams import Stream
+
+if TYPE_CHECKING:
+    from mcp_core.machine.via import Via
 
 _CANCEL_GRACE = 0.25
 """How long a server that stops waits for handlers to notice `ctx.cancelled`."""
@@ -138,7 +143,10 @@ class ThreadRuntime(RuntimeBase):
             return
         self._busy.add(call)
         try:
-            self._handlers.spawn(self._runner, call)
+            if call.via is None or call.via.context is None:
+                self._handlers.spawn(self._runner, call)
+            else:
+                self._handlers.spawn(variables(call.via).run, self._runner, call)
         except RuntimeError as error:
             self._finish(call, Job(call, self).failure(error))
 
@@ -152,19 +160,46 @@ class ThreadRuntime(RuntimeBase):
 
         start(self._outgoing, self.driver, channel, self.limits, None)
 
-    def _notify(self, function: Callable[..., Any], params: Object) -> None:
-        self._notices.spawn(lambda: _plain(function(params)))
+    def _route(self, action: Routed) -> None:
+        from ..app.routes import Request, answered, failed
+
+        def serve() -> None:
+            try:
+                value = variables(action.exchange).run(action.target, Request(action, self))
+                step = answered(action, _plain(value))
+            except BaseException as error:
+                step = failed(action, error)
+            self.submit(step)
+
+        try:
+            self._handlers.spawn(serve)
+        except RuntimeError as error:
+            self.submit(failed(action, error))
+
+    def _notify(self, function: Callable[..., Any], method: str, params: Object, via: Via | None) -> None:
+        def take() -> None:
+            try:
+                _plain(variables(via).run(function, params))
+            except Exception as error:
+                log_failure(method, error)
+
+        self._notices.spawn(take)
 
     def _notices_running(self) -> int:
         return len(self._notices)
 
     def _run(self, call: ServerCall) -> None:
-        job = Job(call, self)
+        job, meter = Job(call, self), self._meter
+        if meter is not None:
+            began = time.monotonic()
         try:
-            self._check_abandoned(len(self._abandoned))
+            if self._abandoned:
+                self._check_abandoned(len(self._abandoned))
             outcome = {} if call.aborted else self._layer(job, self.server._registrations.middleware)
         except BaseException as error:
             outcome = job.failure(error)
+        if meter is not None:
+            self.driver.take(lambda now: meter.count(call, outcome, now - began))
         self._finish(call, outcome)
 
     def _layer(self, job: Job, middleware: tuple[tuple[Callable[..., Any], bool], ...]) -> Any:

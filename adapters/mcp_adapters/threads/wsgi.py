@@ -48,6 +48,7 @@ class WsgiApp:
             environ.get("SCRIPT_NAME", "").rstrip("/").encode("latin-1", "replace").decode(errors="replace")
         )
         exchange = driver.take(lambda now: http.open(method, target, headers, now=now, mount=mount))
+        exchange.context = contextvars.copy_context()
         response = _Response(driver, exchange, site.responses)
         try:
             response.read_request(environ)
@@ -89,7 +90,7 @@ class _RunningServer:
             if self._running is None:
                 # The first request's variables must not reach all the others.
                 runtime = contextvars.Context().run(self._held.enter_context, serving(self._server))
-                http = runtime.driver.take(lambda now: runtime.server._new_http(runtime.hub, self._settings))
+                http = runtime.driver.take(lambda now: runtime.new_http(self._settings))
                 self._running = runtime.driver, http
                 atexit.register(self.stop)
             return self._running

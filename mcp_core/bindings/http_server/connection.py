@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from collections import deque
 from collections.abc import Callable
+from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 
@@ -21,6 +23,13 @@ if TYPE_CHECKING:
 _LINGER = 2
 """How long to go on reading a refused request. Closing on unread bytes would destroy the refusal."""
 _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}\r\n" for status in HTTPStatus}
+
+
+@functools.lru_cache(1)
+def _date(wall: float) -> str:
+    """A server with a clock sends `Date`, in this form (RFC 9110, sections 5.6.7 and 6.6.1)."""
+    weekday, month, day, time, year = datetime.fromtimestamp(wall, UTC).ctime().split()
+    return f"{weekday}, {day:0>2} {month} {year} {time} GMT"
 
 
 class HttpConnection(Channel):
@@ -217,13 +226,14 @@ class HttpConnection(Channel):
 
     def _render_head(self, exchange: Exchange, status: int) -> bytes:
         headers: Headers = exchange.response_headers
+        headers["date"] = _date(self._server.hub.wall_clock() // 1)
         if self._closing or self._server.draining:
             self._closing, headers["connection"] = True, "close"
         self._head_sent, self._chunked = True, exchange.streaming and not (self._head and self._head.http_1_0)
         if self._chunked:
             headers["transfer-encoding"] = "chunked"
-        lines = [f"{name}: {value}\r\n" for name, value in headers.items()]
-        return f"{_STATUS_LINES[status]}{''.join(lines)}\r\n".encode("latin-1")
+        lines = "\r\n".join(map(": ".join, headers.items()))
+        return f"{_STATUS_LINES[status]}{lines}\r\n\r\n".encode("latin-1")
 
     def _next_request(self) -> None:
         self._answered, self._exchange, self._head = self._exchange, None, None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...actions import Send
 from ...errors import ProtocolError
@@ -18,6 +18,7 @@ from ..headers import JSON, SSE, Accept, Headers, parse_accept
 from .refusals import Refusal, busy, too_large
 
 if TYPE_CHECKING:
+    from .pages import Page, Route
     from .server import HttpServer
 
 SLICE = 256 * 1024
@@ -40,6 +41,10 @@ class Exchange(Channel):
     status: int | None = None
     streaming = False
     principal: Principal | None = None
+    context: Any = None
+    """The driver's own. The calls that this request opens have the exchange as their `via`."""
+    page: Page | Route | None = None
+    """What answers it, if it is not for a transport."""
     authenticating = False
     """Its token is being checked, and its body is left unread until that is done."""
     on_authenticated: Callable[[], None] | None = None

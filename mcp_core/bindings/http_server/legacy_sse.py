@@ -41,14 +41,16 @@ class LegacySession(Link):
     def unread(self) -> int:
         return self._exchange.outbox.size
 
-    def receive(self, message: Any, principal: Principal | None, size: int) -> None:
+    def receive(
+        self, message: Any, principal: Principal | None, size: int, via: Exchange | None = None
+    ) -> None:
         """Take a POSTed message. While the client is not reading its stream, a request raises `Refusal`."""
         limit = self._server.hub.limits.connection_bytes
         if self.unread > limit and not _needs_no_response(message):
             raise busy("connection_bytes", limit)
         # The stream cannot be reopened with a new token, so the token of each POST extends it.
         self._exchange.end_with_token(principal)
-        self.session.receive(message, now=self.agenda.now, principal=principal, size=size)
+        self.session.receive(message, now=self.agenda.now, principal=principal, size=size, via=via)
 
     def send(self, send: Send) -> None:
         self._exchange.write(write_event(send.data), send)

@@ -21,7 +21,7 @@ from .delayed_status import DelayedStatuses
 from .exchange import Exchange
 from .guard import check_head, cors_headers
 from .legacy_sse import LegacySession
-from .pages import Page
+from .pages import Page, Route, RoutedRequests
 from .protocols import Authenticator, SessionFinder
 from .refusals import Refusal, busy, no_such_session, too_large
 from .replay import Replay
@@ -32,6 +32,7 @@ from .stateless import Stateless, is_stateless
 _S = TypeVar("_S", HttpSession, LegacySession)
 
 _METHODS = {ENDPOINT: ("GET", "POST", "DELETE"), LEGACY_STREAM: ("GET",), LEGACY_MESSAGES: ("POST",)}
+_PATHS = {"http": [ENDPOINT], "sse": [LEGACY_STREAM, LEGACY_MESSAGES], "websocket": [ENDPOINT]}
 
 
 class HttpServer(Machine):
@@ -55,6 +56,12 @@ class HttpServer(Machine):
         """The sessions of WebSockets. The hub may have others, which are not ours to end."""
         self.pages: dict[str, Page] = {}
         """By path, with no slash at the end."""
+        self.routes: dict[str, Route] = {}
+        """Likewise. A route takes the place of a page."""
+        self._routed = RoutedRequests(hub)
+        served = {path for name, paths in _PATHS.items() if self.settings.serves(name) for path in paths}
+        self._methods = {path: methods for path, methods in _METHODS.items() if path in served}
+        self._serves_http = self.settings.serves("http")
         self._finder: SessionFinder | None = None
         if hub.cluster is not None:
             self._finder = hub.cluster.share_sessions(self)
@@ -87,7 +94,7 @@ class HttpServer(Machine):
         `repeated` names the headers that came more than once.
         """
         try:
-            check_head(exchange.headers, repeated, self.settings)
+            check_head(exchange, repeated, self.settings)
             if "origin" in exchange.headers:
                 exchange.response_headers.update(
                     cors_headers(exchange.headers, self.settings, preflight=exchange.method == "OPTIONS")
@@ -95,7 +102,7 @@ class HttpServer(Machine):
             self.check_open()
             self._check_route(exchange)
             if self._authenticator is not None and not exchange.finished:
-                page = self.pages.get(exchange.path)
+                page = exchange.page
                 if page is None or not page.public:
                     self._authenticator.authenticate(exchange)
         except Refusal as refusal:
@@ -112,13 +119,15 @@ class HttpServer(Machine):
             return None
         try:
             self.check_open()  # A drain may have begun while the token was being checked.
+            if not self.settings.serves("websocket"):
+                raise self._not_served("websocket")
             if exchange.path != ENDPOINT:
                 raise Refusal(404, f"The WebSocket endpoint is {ENDPOINT}")
         except Refusal as refusal:
             exchange.refuse(refusal)
             return None
         exchange.connection_lost("it became a WebSocket", now=self.agenda.now)
-        pipe = PipeServer(self.hub, exchange.principal)
+        pipe = PipeServer(self.hub, exchange.principal, exchange)
         self._sockets.add(pipe.session)
         return pipe
 
@@ -134,16 +143,19 @@ class HttpServer(Machine):
 
     def dispatch(self, exchange: Exchange, body: bytes) -> None:
         """Serve an exchange whose body has arrived in full."""
-        request = None
+        request, headers = None, exchange.headers
+        size = len(body) + len("".join([*headers, *headers.values()]))  # A call keeps its headers.
         try:
             self.check_open()
-            if exchange.method == "POST":
+            if exchange.page is not None:
+                self._show(exchange.page, exchange, body, size)
+            elif not self._serves_http and exchange.path == ENDPOINT:
+                raise self._not_served("http")
+            elif exchange.method == "POST":
                 message = read(body, self.hub.limits)
                 request = self._parse(exchange, message)
                 if not exchange.finished:
-                    self._post(exchange, message, request, len(body))
-            elif exchange.path in self.pages:
-                self.pages[exchange.path].answer(exchange)
+                    self._post(exchange, message, request, size)
             elif exchange.method == "GET":
                 self._get(exchange)
             else:
@@ -152,21 +164,15 @@ class HttpServer(Machine):
             exchange.refuse(refusal, request.id if request else None)
 
     def _check_route(self, exchange: Exchange) -> None:
-        # A path is served with or without a final slash, since a redirect breaks behind a proxy. The mount
-        # point itself is served as the endpoint.
-        path = exchange.path = exchange.path.removesuffix("/") or (ENDPOINT if exchange.mount else "/")
-        methods, limits = ("GET", "HEAD") if path in self.pages else _METHODS.get(path), self.hub.limits
-        if methods is None:
-            raise Refusal(
-                404,
-                f"There is nothing here. The endpoint is {self.settings.base_path(exchange.mount)}{ENDPOINT}",
-            )
+        methods, limits = self._methods.get(exchange.path) or self._look_up(exchange), self.hub.limits
         if exchange.method == "OPTIONS":
             exchange.response_headers["allow"] = ", ".join(methods)
+            if exchange.page is not None and "access-control-allow-methods" in exchange.response_headers:
+                exchange.response_headers["access-control-allow-methods"] = ", ".join(methods)
             exchange.respond(204)
         elif exchange.method not in methods:
             raise Refusal(405, f"This path takes {', '.join(methods)}", headers={"allow": ", ".join(methods)})
-        elif exchange.method == "POST":
+        elif exchange.method == "POST" and exchange.page is None:
             length = exchange.headers.get("content-length", "")
             if length.isdecimal() and (len(length) > 18 or int(length) > limits.message_bytes):
                 raise too_large(limits.message_bytes)
@@ -175,8 +181,34 @@ class HttpServer(Machine):
                 or exchange.headers.get("content-encoding", "identity") != "identity"
             ):
                 raise Refusal(415, f"The body must be {JSON}, and not compressed")
-            if path == ENDPOINT and not exchange.accept.json and not exchange.accept.sse:
+            if not exchange.accept.json and not exchange.accept.sse and exchange.path == ENDPOINT:
                 raise Refusal(406, f"The Accept header must allow {JSON} or text/event-stream")
+
+    def _look_up(self, exchange: Exchange) -> tuple[str, ...]:
+        """Find what serves a path that is not exactly a transport's, and return the methods that it takes."""
+        # A path is served with or without a final slash, since a redirect breaks behind a proxy. The mount
+        # point itself is served as the endpoint.
+        root = ENDPOINT if exchange.mount and "/" not in self.routes else "/"
+        path = exchange.path = exchange.path.removesuffix("/") or root
+        if path in self._methods:
+            return self._methods[path]
+        if path in _METHODS:
+            raise self._not_served("http" if path == ENDPOINT else "sse")
+        exchange.page = self.routes.get(path) or self.pages.get(path)
+        if exchange.page is None:
+            endpoint = self.settings.base_path(exchange.mount) + next(iter(self._methods))
+            raise Refusal(404, f"There is nothing here. The endpoint is {endpoint}")
+        return exchange.page.methods
+
+    def _not_served(self, transport: str) -> Refusal:
+        served = ", ".join(filter(self.settings.serves, _PATHS))
+        return Refusal(404, f"The transport {transport} is turned off. This server has: {served}")
+
+    def _show(self, page: Page | Route, exchange: Exchange, body: bytes, size: int) -> None:
+        if isinstance(page, Route):
+            self._routed.start(page, exchange, body, size)
+        else:
+            page.answer(exchange)
 
     def _parse(self, exchange: Exchange, message: Any) -> IncomingRequest | None:
         """The request or notification in a body. One that is malformed is refused here."""
@@ -194,7 +226,7 @@ class HttpServer(Machine):
             if self._finder is not None and id is not None and id not in self.sessions:
                 self._finder.forward_legacy(exchange, id, message, size)
             else:
-                self._find(exchange, id, LegacySession).receive(message, exchange.principal, size)
+                self._find(exchange, id, LegacySession).receive(message, exchange.principal, size, exchange)
                 exchange.respond(202)
         elif is_stateless(self.hub, exchange, request):
             self._stateless.post(exchange, message, request, size)

@@ -127,7 +127,7 @@ class HttpSession(Link):
         if self._missed and stream.owes_response:
             self._catch_up(stream)
         self.session.receive(
-            message, now=self.agenda.now, route=stream, principal=exchange.principal, size=size
+            message, now=self.agenda.now, route=stream, principal=exchange.principal, size=size, via=exchange
         )
         stream.mark_accepted()
 

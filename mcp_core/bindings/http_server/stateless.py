@@ -67,7 +67,12 @@ class Stateless(Link):
         elif request is None:
             raise Refusal(400, "In this revision a POST holds one request or one notification")
         call = self.session.receive(
-            message, now=self.agenda.now, route=exchange, principal=exchange.principal, size=size
+            message,
+            now=self.agenda.now,
+            route=exchange,
+            principal=exchange.principal,
+            size=size,
+            via=exchange,
         )
         if call is not None and not exchange.finished:
             exchange.on_lost = lambda: self._lost(call)

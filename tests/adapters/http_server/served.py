@@ -63,7 +63,7 @@ async def on_hypercorn(app, listener):
 
 
 def main(host, public_url=None):
-    settings = HttpSettings(public_url=public_url)
+    settings = HttpSettings(public_url=public_url, transports=["http", "sse", "websocket"])
     if host in ("asyncio", "speed", "trio"):
         os.environ["MCP_SANSIO_SPEED"] = "1" if host == "speed" else "0"
         server.run(http=0, settings=settings, backend="trio" if host == "trio" else "asyncio")

@@ -130,8 +130,10 @@ def test_it_starts_at_the_first_request_and_again_after_a_start_that_failed(serv
         assert trail == []
         with pytest.raises(OSError, match="no database"):
             post(app, "who")
-        user.set("the first caller")
-        assert all("nobody" in post(app, "who")[1] for _ in range(2))
+        token = user.set("the first caller")
+        assert "the first caller" in post(app, "who")[1]
+        user.reset(token)
+        assert "nobody" in post(app, "who")[1]
     assert trail == ["start", "start", "stop"]
 
 
