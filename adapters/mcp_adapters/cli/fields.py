@@ -8,10 +8,11 @@ from mcp_core.protocol.schemas import Schema
 from mcp_core.wire.codec import Object, member
 
 from .output import one_line
+from .schemas import listed
 
 _TRUTHS = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 _KINDS = {"boolean": "y/n", "integer": "a whole number", "number": "a number"}
-_BOUNDS = {
+BOUNDS = {
     "minimum": "at least {}",
     "maximum": "at most {}",
     "minLength": "at least {} characters",
@@ -48,7 +49,7 @@ class Field:
         else:
             hints = ["one of these" if self._choices else _KINDS.get(self._type) or "text"]
         hints += [str(self._schema["format"])] if "format" in self._schema else []
-        hints += [words.format(self._schema[key]) for key, words in _BOUNDS.items() if key in self._schema]
+        hints += [words.format(self._schema[key]) for key, words in BOUNDS.items() if key in self._schema]
         hints += [] if self.required or current is not None else ["optional"]
         default = "" if current is None else f" [{shown(current)}]"
         return f"  ({one_line(', '.join(hints))}){default}: "
@@ -91,7 +92,7 @@ class Field:
 
 
 def fields_of(form: Any) -> list[Field]:
-    properties, required = member(form, "properties"), _list(member(form, "required"))
+    properties, required = member(form, "properties"), listed(member(form, "required"))
     if not isinstance(properties, dict):
         return []
     return [Field(name, schema, name in required) for name, schema in properties.items()]
@@ -105,12 +106,8 @@ def shown(value: Any) -> str:
 
 def _choices(schema: Any) -> list[tuple[Any, Any]]:
     """Each value with its title, from any of the three ways to write an enumeration."""
-    if values := _list(member(schema, "enum")):
-        titles = _list(member(schema, "enumNames"))
+    if values := listed(member(schema, "enum")):
+        titles = listed(member(schema, "enumNames"))
         return list(zip(values, titles + [None] * len(values), strict=False))
-    options = _list(member(schema, "oneOf") or member(schema, "anyOf"))
+    options = listed(member(schema, "oneOf") or member(schema, "anyOf"))
     return [(each["const"], each.get("title")) for each in options if member(each, "const") is not None]
-
-
-def _list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []

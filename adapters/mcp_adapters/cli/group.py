@@ -16,6 +16,7 @@ from .output import complain, sentence
 _COMMANDS = (
     "demo",
     "list",
+    "show",
     "call",
     "read",
     "prompt",
@@ -54,8 +55,9 @@ class _Commands(click.Group):
 def group() -> None:
     """Use and run Model Context Protocol servers.
 
-    TARGET is a URL or one quoted command line. Results go to standard output, and everything else to
-    standard error. The exit status is 0 for success, 1 for failure and 2 for wrong usage.
+    TARGET is a URL, a Python file or one quoted command line. Or leave it out, and end with -- and a command.
+    Results go to standard output, and everything else to standard error. The exit status is 0 for success,
+    1 for failure and 2 for wrong usage.
     """
 
 

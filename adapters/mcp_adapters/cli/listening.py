@@ -25,3 +25,10 @@ public_url_option = click.option(
 origin_option = click.option(
     "--allow-origin", "origins", multiple=True, metavar="ORIGIN", help="Let its web pages call. Repeatable."
 )
+transport_option = click.option(
+    "--transport",
+    "transports",
+    multiple=True,
+    type=click.Choice(["http", "sse", "websocket"]),
+    help="Serve only this one. Repeatable; all by default.",
+)

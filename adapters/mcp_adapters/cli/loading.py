@@ -3,10 +3,11 @@
 import contextlib
 import importlib
 import os
+import runpy
 import sys
 import traceback
 import types
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from mcp_core.text import printable
 
@@ -24,7 +25,7 @@ class ServerFile:
         path, _, name = spec.rpartition(":")
         named = path and name.isidentifier() and not os.path.exists(spec)
         self.label = path if named else spec
-        self._name = name if named else None
+        self.name = name if named else None
         self.path = os.path.abspath(self.label)
         self.folder = os.path.dirname(os.path.realpath(self.path))
         self._search_path = [self.folder]
@@ -37,7 +38,7 @@ class ServerFile:
             self.module_name, self.folder = member
             self._search_path.insert(0, os.path.dirname(self.folder))
 
-    def load(self) -> Server:
+    def load(self, arguments: Sequence[str] = ()) -> Server:
         """Run the file as it is now."""
         try:
             with open(self.path, "rb") as file:
@@ -47,14 +48,29 @@ class ServerFile:
             hint = f"; did you mean {meant}?" if os.path.isfile(meant) else ""
             reason = (error.strerror or str(error)).lower()
             raise Failure(f"cannot read {self.label}: {reason}{hint}") from None
-        sys.path[:0] = [folder for folder in self._search_path if folder not in sys.path]
-        sys.argv = [self.label]
+        self._prepare(arguments)
         try:
             with _not_running():
                 module = importlib.import_module(self.module_name) if self._in_package else self._run(source)
         except (Exception, SystemExit) as error:
             raise self.failure(error) from error
-        return self._find(vars(module))
+        return self.find(vars(module))
+
+    def run_as_main(self, arguments: Sequence[str]) -> dict[str, object]:
+        """Run it as Python would, and return its names."""
+        self._prepare(arguments)
+        try:
+            if self._in_package:
+                return runpy.run_module(self.module_name, run_name="__main__", alter_sys=True)
+            self.module_name = "__main__"
+            with open(self.path, "rb") as file:
+                return vars(self._run(file.read()))
+        except Exception as error:
+            raise self.failure(error) from error
+
+    def _prepare(self, arguments: Sequence[str]) -> None:
+        sys.path[:0] = [folder for folder in self._search_path if folder not in sys.path]
+        sys.argv = [self.label, *arguments]
 
     def _run(self, source: bytes) -> types.ModuleType:
         module = sys.modules[self.module_name] = types.ModuleType(self.module_name)
@@ -90,16 +106,16 @@ class ServerFile:
         where = self.label if path == self.path else os.path.relpath(path, self.folder)
         return Failure(f"{where}, line {line}: {what}")
 
-    def _find(self, names: dict[str, object]) -> Server:
+    def find(self, names: dict[str, object]) -> Server:
         servers = {name: value for name, value in names.items() if isinstance(value, Server)}
         listed = ", ".join(servers)
-        if self._name in servers:
-            return servers[self._name]
-        if self._name in names:
-            raise Failure(f"{self.label}:{self._name} is a {type(names[self._name]).__name__}, not a Server")
-        if self._name is not None:
+        if self.name in servers:
+            return servers[self.name]
+        if self.name in names:
+            raise Failure(f"{self.label}:{self.name} is a {type(names[self.name]).__name__}, not a Server")
+        if self.name is not None:
             known = f"; its servers are: {listed}" if servers else ""
-            raise Failure(f"{self.label} has nothing named {self._name}{known}")
+            raise Failure(f"{self.label} has nothing named {self.name}{known}")
         if not servers:
             raise Failure(
                 f'{self.label} has no Server at its top level, such as server = mcp_adapters.Server("name"), '

@@ -6,7 +6,9 @@ import math
 import os
 import re
 import shutil
+import sys
 from collections.abc import AsyncIterator, Callable
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import anyio
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
 _URL = re.compile(r"\s*[A-Za-z][A-Za-z0-9+.-]*://")
 _HEADER = re.compile(r"([-!#$%&'*+.^_`|~0-9A-Za-z]+):[ \t]*([!-~][\t -~]*)")
 _CONFIGURED = "mcp_adapters.configured"
+_COMMAND = "mcp_adapters.command"
 _LEAST_START = 5.0
 """A short `--timeout` is meant for the call, and still leaves a server this long to start."""
 
@@ -107,7 +110,7 @@ class Target:
 class TargetCommand(click.Command):
     """A command that takes a TARGET.
 
-    With `--config` it takes none; without, its TARGET may lack its quotes.
+    With `--config`, or a command after `--`, it takes none. Otherwise its TARGET may lack its quotes.
     """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -116,12 +119,44 @@ class TargetCommand(click.Command):
         if ctx.meta[_CONFIGURED]:
             return super().parse_args(ctx, ["", *args])
         try:
-            return super().parse_args(ctx, list(args))
+            return super().parse_args(ctx, take_command(ctx, args))
         except click.UsageError as error:
             if len(args) < 2 or not shutil.which(args[0]) or isinstance(error, click.MissingParameter):
                 raise
             hint = 'If TARGET is a command line, put all of it in quotes, as in "python server.py".'
+            hint += "\nOr put it last, after --."
             raise click.UsageError(f"{error.format_message()}\n{hint}", ctx) from None
+
+
+def take_command(ctx: click.Context, args: list[str]) -> list[str]:
+    """If the arguments end with `--` and a command, keep it for `parse_address` and leave TARGET blank."""
+    at = args.index("--") if "--" in args else len(args)
+    before, after = args[:at], args[at + 1 :]
+    if not after or not _is_command(ctx.command, before, after):
+        return list(args)
+    if len(after) == 1:
+        return [after[0], *before]
+    ctx.meta[_COMMAND] = after
+    return ["", *before]
+
+
+def _is_command(command: click.Command, before: list[str], after: list[str]) -> bool:
+    """`--` may also merely end the options, as in `call TARGET -- TOOL`."""
+    options = [each for each in command.params if isinstance(each, click.Option)]
+    valued = {name for each in options if not each.is_flag for name in each.opts}
+    words = [word for last, word in pairwise(["", *before]) if word[:1] != "-" and last not in valued]
+    others = [each for each in command.params if isinstance(each, click.Argument)][1:]
+    starts_a_program = bool(shutil.which(after[0])) or os.path.isfile(after[0])
+    if after[0].startswith("-"):
+        return False
+    if not words:
+        one_word = after[0].split() == after[:1] and not _URL.match(after[0])
+        return not any(each.required for each in others) and (starts_a_program or one_word)
+    if _URL.match(words[0]):
+        return bool(others) and others[0].name == "uri" and starts_a_program
+    if words[0].split() != words[:1] or os.path.isfile(words[0]):
+        return False
+    return starts_a_program or not shutil.which(words[0])
 
 
 def stored_login(address: str | Command | None, headers: dict[str, str]) -> "Auth | None":
@@ -149,9 +184,28 @@ def parse_address(ctx: click.Context, param: click.Parameter, value: str) -> str
     if is_file and value.endswith((".json", ".jsonc")):
         raise click.BadParameter("it is a URL or a command line; a host's configuration goes with --config")
     try:
-        return Command([value] if is_file else value, inherit_env=True)
+        whole = is_file or _is_script(value)
+        words = Command(ctx.meta.get(_COMMAND) or ([value] if whole else value)).args
     except Misuse as error:
         raise click.BadParameter(str(error)) from None
+    if words[0].endswith(".py") and not (
+        os.path.isfile(os.path.expanduser(words[0])) or shutil.which(words[0])
+    ):
+        raise Failure(f"there is no file {words[0]}")
+    # With -P, a file in the working directory cannot stand in for a module that we import.
+    python = [sys.executable, "-P", "-m", f"{__package__}.script"] if _is_script(words[0]) else []
+    return Command([*python, *words], inherit_env=True)
+
+
+def _is_script(word: str) -> bool:
+    """Whether it is `FILE.py` or `FILE.py:NAME`. An executable that names its interpreter runs itself."""
+    path = re.sub(r"(?<=\.py):\w+$", "", word)
+    if not path.endswith(".py") or not os.path.isfile(path):
+        return False
+    if path != word or sys.platform == "win32" or not os.access(path, os.X_OK | os.R_OK):
+        return True
+    with open(path, "rb") as file:
+        return file.read(2) != b"#!"
 
 
 def _headers(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:

@@ -154,7 +154,7 @@ def test_a_failure_is_one_line_that_names_the_cause(args, cause):
         (("list", sys.executable, "app.py"), "put all of it in quotes"),
         (("list", sys.executable, "-m", "app"), "put all of it in quotes"),
         (("call", sys.executable, "app.py", "echo"), "put all of it in quotes"),
-        (("call", SAMPLE, "echo", "text=hi"), "write one object, such as"),
+        (("call", SAMPLE, "echo", "hi"), "write one object, such as"),
         (("list", ""), "empty"),
         (("list", "ftp://user:s3cret@127.0.0.1/"), "must start with"),
         (("serve", "app.py", "--http", "nowhere"), "HOST:PORT"),

@@ -11,7 +11,7 @@ from mcp_core.text import excerpt
 from mcp_core.wire.codec import Object
 
 from ...aio.client import Client
-from ..arguments import with_arguments
+from ..arguments import Arguments, with_arguments
 from ..content import block_text, json_text
 from ..output import Failure, write, write_json
 from ..stopping import run
@@ -31,21 +31,24 @@ from ..target import Target, TargetCommand, seconds, with_target
     metavar="SECONDS",
     help="The longest that the call may last, whatever its progress.",
 )
-def command(target: Target, tool: str, arguments: Object, max_duration: float, as_json: bool) -> None:
+def command(target: Target, tool: str, arguments: Arguments, max_duration: float, as_json: bool) -> None:
     """Call a tool.
 
-    ARGUMENTS_JSON is a JSON object, or - to read one from standard input. The server's questions are asked
-    at a terminal, and declined anywhere else. Ctrl-C cancels the call on the server too.
+    Each KEY=VALUE gets its type from the tool's schema; repeat a key for an array. ARGUMENTS_JSON is a JSON
+    object, or - to read one from standard input. The server's questions are asked at a terminal, and declined
+    anywhere else. Ctrl-C cancels the call on the server too.
     """
 
     async def call() -> None:
         async with target.connect() as client:
+            known = await client.tool(tool) if arguments.texts else None
+            typed = arguments.typed(known and known.input_schema)
             try:
                 result = await client.call_tool(
-                    tool, arguments, max_duration=max_duration, on_progress=target.reporter.progress
+                    tool, typed, max_duration=max_duration, on_progress=target.reporter.progress
                 )
             except RemoteError as error:
-                hint = await _hint(client, tool) if error.code == INVALID_PARAMS else ""
+                hint = await suggestion(client, tool) if error.code == INVALID_PARAMS else ""
                 raise Failure(f"{error}{hint}") from None
             target.reporter.clear_progress()
             (write_json if as_json else _show)(result.to_wire())
@@ -65,7 +68,7 @@ def _show(result: Object) -> None:
         write(json_text(result["structuredContent"]))
 
 
-async def _hint(client: Client, tool: str) -> str:
+async def suggestion(client: Client, tool: str) -> str:
     try:
         names = [each.name for each in await client.tools(timeout=1)]
     except CallError:

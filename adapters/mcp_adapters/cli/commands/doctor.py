@@ -15,7 +15,7 @@ from ..arguments import parse_arguments
 from ..listening import http_address
 from ..output import Failure, remark, write, write_json
 from ..stopping import run
-from ..target import header_option, parse_address, seconds, stored_login
+from ..target import header_option, parse_address, seconds, stored_login, take_command
 
 _FOR_HOSTS = {"http": "--http", "report": "--report"}
 _FOR_SERVERS = {
@@ -29,7 +29,14 @@ _FOR_SERVERS = {
 }
 
 
-@click.command("doctor")
+class _Command(click.Command):
+    """Its TARGET may come last, after `--`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, take_command(ctx, args))
+
+
+@click.command("doctor", cls=_Command)
 @click.argument("target", required=False)
 @click.argument("arguments", metavar="[ARGUMENTS_JSON]", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Write the findings as JSON.")

@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 
+import attrs
 import click
 
 from mcp_core import Limits, Misuse
@@ -12,7 +13,7 @@ from mcp_core.gateway.naming import LONGEST_NAME
 from mcp_core.text import printable
 
 from ...gateway import Gateway
-from ..listening import http_option, origin_option, public_url_option
+from ..listening import http_option, origin_option, public_url_option, transport_option
 from ..output import remark, sentence
 from ..protection import ProtectionOptions, protection_options
 from ..storing import store_option, use_store
@@ -47,6 +48,7 @@ class _Log(logging.Handler):
 @http_option
 @public_url_option
 @origin_option
+@transport_option
 @store_option
 @otel_option
 @protection_options
@@ -66,6 +68,7 @@ def command(
     http: str | None,
     public_url: str | None,
     origins: tuple[str, ...],
+    transports: tuple[str, ...],
     store: str | None,
     otel: bool,
     protection: ProtectionOptions,
@@ -79,6 +82,10 @@ def command(
     if http is None and (public_url is not None or origins or unprotected):
         raise click.UsageError("--public-url, --allow-origin and --unprotected need --http")
     settings = None if http is None else protection.settings(http, public_url, origins)
+    if transports:
+        if settings is None:
+            raise click.UsageError("--transport needs --http")
+        settings = attrs.evolve(settings, transports=transports)
     library = logging.getLogger("mcp_adapters")
     library.addHandler(_Log())
     library.setLevel(log_level.upper())

@@ -4,7 +4,7 @@ import click
 
 from mcp_core.wire.codec import Object
 
-from ..arguments import with_arguments
+from ..arguments import Arguments, with_arguments
 from ..content import block_text
 from ..output import one_line, write, write_json
 from ..stopping import run
@@ -15,7 +15,7 @@ from ..target import Target, TargetCommand, with_target
 @with_target
 @click.argument("name")
 @with_arguments
-def command(target: Target, name: str, arguments: Object, as_json: bool) -> None:
+def command(target: Target, name: str, arguments: Arguments, as_json: bool) -> None:
     """Get a prompt's messages.
 
     ARGUMENTS_JSON is a JSON object, or - to read one from standard input.
@@ -23,7 +23,7 @@ def command(target: Target, name: str, arguments: Object, as_json: bool) -> None
 
     async def get() -> None:
         async with target.connect() as client:
-            result = (await client.get_prompt(name, arguments)).to_wire()
+            result = (await client.get_prompt(name, arguments.as_text())).to_wire()
             if as_json:
                 write_json(result)
             elif result["messages"]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import attrs
 import click
 
 from ...stdio import claim_stdio
-from ..listening import http_option, origin_option, public_url_option
+from ..listening import http_option, origin_option, public_url_option, transport_option
 from ..loading import ServerFile
 from ..protection import ProtectionOptions, protection_options
 from ..storing import store_option, use_store
@@ -32,6 +33,9 @@ if TYPE_CHECKING:
 @http_option
 @public_url_option
 @origin_option
+@transport_option
+@click.option("--health", is_flag=True, help="Serve /health too.")
+@click.option("--metrics", is_flag=True, help="Serve /metrics too, for Prometheus.")
 @protection_options
 @store_option
 @trace_option
@@ -43,6 +47,9 @@ def command(
     http: str | None,
     public_url: str | None,
     origins: tuple[str, ...],
+    transports: tuple[str, ...],
+    health: bool,
+    metrics: bool,
     protection: ProtectionOptions,
     store: str | None,
     trace: str | None,
@@ -55,8 +62,11 @@ def command(
     settings = None
     if http is not None:
         settings = protection.settings(http, public_url, origins)
+        settings = attrs.evolve(settings, transports=transports or None, health=health, metrics=metrics)
     elif public_url is not None or origins:
         raise click.UsageError("--public-url and --allow-origin need --http")
+    elif transports or health or metrics:
+        raise click.UsageError("--transport, --health and --metrics need --http")
     else:
         claim_stdio()  # Before the file runs, since it may print.
     file = ServerFile(spec)
