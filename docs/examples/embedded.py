@@ -16,8 +16,7 @@ def shout(text, **ignored):
 
 def main():
     clock = time.monotonic
-    hub = Hub({"name": "embedded"}, seed=os.urandom(32))
-    hub.set_wall_clock(time.time(), now=clock())
+    hub = Hub.standalone({"name": "embedded"}, seed=os.urandom(32), wall=time.time(), now=clock())
     hub.put(Entry("tools", {"name": "shout", "inputSchema": SCHEMA}, shout), now=clock())
     pipe = PipeServer(hub)
 

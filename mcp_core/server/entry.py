@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from ..errors import Misuse
 from ..limits import DEFAULT_LIMITS, Limits
@@ -25,8 +25,9 @@ class Entry:
 
     `kind` is `tools`, `prompts`, `resources` or `resourceTemplates`, and `item` is listed as it is given.
     `target` is the driver's, and comes back as `call.target`; so does `completer`, for a completion.
-    A tool whose `execution.taskSupport` allows it becomes a task at once; with `ask_first`, only when its
-    handler calls `start_task`.
+    With `task`, a tool's calls may be tasks, or if it is `required` must be; it is listed as
+    `execution.taskSupport`. A call becomes one at once; with `ask_first`, only when its handler calls
+    `start_task`.
     With `checked=False`, arguments and results are somebody else's to validate.
     A caller that has a principal needs all of a tool's `scopes`.
 
@@ -63,6 +64,7 @@ class Entry:
         target: Any = None,
         *,
         completer: Any = None,
+        task: bool | Literal["optional", "required"] = False,
         ask_first: bool = False,
         checked: bool = True,
         scopes: str | Iterable[str] = (),
@@ -73,6 +75,11 @@ class Entry:
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
         self.kind = kind_named(kind)
+        if task:
+            if self.kind is not TOOLS or task not in (True, "optional", "required"):
+                raise Misuse('task is True, "optional" or "required", and only a tool can have it')
+            execution = {**(item.get("execution") or {}), "taskSupport": "optional" if task is True else task}
+            item = {**item, "execution": execution}
         self.item: Object = snapshot(item, limits)
         if problem := item_problem(self.kind, self.item):
             raise Misuse(problem)

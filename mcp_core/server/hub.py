@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 from ..actions import StoreRequest
 from ..entropy import Entropy
@@ -19,6 +19,7 @@ from ..wire.codec import Object, snapshot
 from .announcer import Announcer
 from .call import ObservedCall, ServerCall
 from .entry import Entry
+from .memory import DEFAULT_BYTES
 from .registry import Registry
 from .request_state import Sealer
 from .storage import Storage, StoreUnavailable
@@ -27,6 +28,9 @@ from .tasks import TaskHost
 if TYPE_CHECKING:
     from .replication import Replication
     from .session import ServerSession
+
+EARLIEST_DATE = 1e9
+"""A Unix time in 2001. No monotonic clock has run this long."""
 
 
 def cache_hints(ttl: float, scope: str) -> Object:
@@ -51,7 +55,8 @@ class Hub(Machine):
 
     `info` is the server's `name`, `version` and so on. `seed` is the source of every id: pass
     `os.urandom(32)`. `state_keys` seal request state; replicas must share them, and the default is derived
-    from the seed. With `page_size`, lists come in pages.
+    from the seed. With `page_size`, lists come in pages. With `store_bytes`, the hub keeps its tasks in that
+    much memory, and asks for no store.
     """
 
     session_class: type[ServerSession] | None = None
@@ -68,6 +73,7 @@ class Hub(Machine):
         page_size: int | None = None,
         cache_ttl: float = 0,
         cache_scope: str = "private",
+        store_bytes: int | None = None,
         limits: Limits = DEFAULT_LIMITS,
         agenda: Agenda | None = None,
     ) -> None:
@@ -87,7 +93,7 @@ class Hub(Machine):
         self.registry = Registry()
         self.budgets = ServerBudgets(limits)
         self.announcer = Announcer(self.agenda, limits, self.registry, self.budgets.sessions)
-        self.storage = Storage(self.agenda, limits)
+        self.storage = Storage(self.agenda, limits, store_bytes)
         self.tasks = TaskHost(self)
         self.extensions: dict[str, Object] = {}
         self.methods: dict[str, tuple[Any, str | None]] = {}
@@ -98,7 +104,14 @@ class Hub(Machine):
         self.on_close: list[Callable[[], None]] = []
         """Called when the hub closes, so that other parts of the core can stop their timers."""
         self.call_class: type[ServerCall] = ServerCall
-        self._wall_offset = 0.0
+        self._wall_offset: float | None = None
+
+    @classmethod
+    def standalone(cls, info: Object, *, seed: bytes, wall: float, now: float, **options: Any) -> Self:
+        """A hub for one process, which knows the date and keeps its own tasks. `wall` is `time.time()`."""
+        hub = cls(info, seed=seed, **{"store_bytes": DEFAULT_BYTES, **options})
+        hub.set_wall_clock(wall, now=now)
+        return hub
 
     def observe(self) -> None:
         """Give `Received` and `Ended` for each later request.
@@ -168,7 +181,12 @@ class Hub(Machine):
         self._wall_offset = wall - now
 
     def wall_clock(self) -> float:
-        return self.agenda.now + self._wall_offset
+        return self.agenda.now + (self._wall_offset or 0.0)
+
+    @property
+    def knows_the_date(self) -> bool:
+        """Whether the driver has set the wall clock, or passes Unix times as `now`."""
+        return self._wall_offset is not None or self.agenda.now >= EARLIEST_DATE
 
     def stored(self, request: StoreRequest, value: bytes | list[bytes] | None = None, *, now: float) -> None:
         """Give the outcome of a request to the store."""

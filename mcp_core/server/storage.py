@@ -10,6 +10,7 @@ from ..limits import Limits
 from ..machine.agenda import Agenda, Timer
 from ..text import excerpt
 from ..wire.codec import DecodeError, Object, decode, encode, member
+from .memory import Full, Memory
 
 _OUTAGE = {"store": "unavailable"}
 _SWAPS = 20
@@ -47,9 +48,14 @@ def read_document(version: int, data: bytes, what: str) -> Object:
 
 
 class Storage:
-    """The store requests that await their outcome. A store that never answers counts as failed."""
+    """The store requests that await their outcome. A store that never answers counts as failed.
 
-    def __init__(self, agenda: Agenda, limits: Limits) -> None:
+    With `own_bytes`, it keeps the values itself, and the driver is asked nothing.
+    """
+
+    def __init__(self, agenda: Agenda, limits: Limits, own_bytes: int | None = None) -> None:
+        self._memory = None if own_bytes is None else Memory(own_bytes)
+        self._asks_driver = own_bytes is None
         self._agenda = agenda
         self._limits = limits
         self._pending: dict[StoreRequest, tuple[Callable[[Any], None], Timer]] = {}
@@ -61,12 +67,22 @@ class Storage:
 
     def ask(self, request: StoreRequest, then: Callable[[Any], None]) -> None:
         """`then` gets the value, or a `StoreUnavailable`. After `close`, the outcome is not waited for."""
-        self._agenda.emit(request)
+        if self._asks_driver:
+            self._agenda.emit(request)
         if self._closed:
             return
-        late = StoreUnavailable(f"no answer within the limit store_timeout, {self._limits.store_timeout:g} s")
-        timer = Timer(self._agenda, functools.partial(self.settle, request, late))
-        timer.start(self._limits.store_timeout)
+        outcome: Any
+        if self._memory is None:
+            delay = self._limits.store_timeout
+            outcome = StoreUnavailable(f"no answer within the limit store_timeout, {delay:g} s")
+        else:
+            delay = 0  # The outcome still comes as a later input, as the caller expects of any store.
+            try:
+                outcome = self._memory.perform(request, self._agenda.now)
+            except Full:
+                outcome = StoreUnavailable(f"it is full: its limit store_bytes is {self._memory.max_bytes}")
+        timer = Timer(self._agenda, functools.partial(self.settle, request, outcome))
+        timer.start(delay)
         self._pending[request] = then, timer
 
     def update(
@@ -105,7 +121,7 @@ class Storage:
             then(value)
 
     def close(self) -> None:
-        self._closed = True
+        self._closed, self._memory = True, None
         for _, timer in self._pending.values():
             timer.stop()
         self._pending.clear()

@@ -31,6 +31,7 @@ MODULES = [
     "mcp_core.testing",
     "mcp_core.testing.strategies",
     "mcp_core.models",
+    "mcp_core.vendors",
     "mcp_adapters",
     "mcp_adapters.threads",
 ]
@@ -58,7 +59,7 @@ ONLY = {
     "HttpResponse": "()",
     "HttpServer": f"() open upgrade finish {MACHINE}",
     "HttpSettings": "()",
-    "Hub": "() put remove replace resource_updated complete_elicitation set_extension set_method "
+    "Hub": "() standalone put remove replace resource_updated complete_elicitation set_extension set_method "
     f"set_wall_clock observe stored store_failed close {MACHINE}",
     "Introspection": "()",
     "JwtVerifier": "()",

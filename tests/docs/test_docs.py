@@ -34,7 +34,8 @@ PRINTS = {
     ],
     "tool_loop.py": [*LOOK_UPS, "2026-07-28 Order more nuts.", *LOOK_UPS, "2025-11-25 Order more nuts."],
 }
-NEEDS_A_URL = ["httpx_client.py", "serverless.py"]  # See test_embedding.py and tests/adapters/stores.
+# See tests/ecosystem, test_embedding.py and tests/adapters/stores.
+NEEDS_A_URL = ["aiohttp_server.py", "httpx_client.py", "serverless.py"]
 SERVES = {
     "embedded.py": ("shout", {"text": "hi"}, "HI"),
     "reports.py": ("publish", {"title": "Q3"}, "Left alone."),

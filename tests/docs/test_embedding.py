@@ -20,7 +20,9 @@ def test_the_diagrams_are_those_of_the_live_tables():
     assert page == diagrams.redrawn(), "run: python -m tests.docs.diagrams"
 
 
-@pytest.mark.parametrize("name", ["selectors_client.py", "httpx_client.py", "agent_host.py", "embedded.py"])
+@pytest.mark.parametrize(
+    "name", ["selectors_client.py", "httpx_client.py", "agent_host.py", "embedded.py", "aiohttp_server.py"]
+)
 def test_an_example_uses_only_the_public_core(name):
     public = {"mcp_core": mcp_core.__all__, "mcp_core.http": mcp_core.http.__all__}
     for node in ast.walk(ast.parse((EXAMPLES / name).read_text())):

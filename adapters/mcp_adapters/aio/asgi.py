@@ -64,7 +64,9 @@ class AsgiApp:
         # The path comes decoded, so a question mark in it starts no query.
         target = f"{path.replace('?', '%3F')}?{scope.get('query_string', b'').decode('latin-1')}"
         headers = from_bytes(scope["headers"])
-        exchange = http.open(scope.get("method", "GET"), target, headers, now=time.monotonic(), mount=mount)
+        exchange = http.open(
+            scope.get("method", "GET"), target, headers, now=time.monotonic(), mount=mount, watched=True
+        )
         exchange.context = contextvars.copy_context()
         driver.flush()
         if scope["type"] == "http":

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 SLICE = 256 * 1024
 """Large responses go out in pieces, so that a slow reader can be told from one that has stopped."""
 
+_PROBE_SECONDS = 1.0
+
 _STREAM_HEADERS = {"content-type": SSE, "cache-control": "no-cache, no-transform", "x-accel-buffering": "no"}
 """The last keeps proxies from buffering events (2026-07-28, basic/transports/streamable-http)."""
 
@@ -34,12 +36,14 @@ class Exchange(Channel):
     It `wants_data` once its token, if it needs one, has been judged. A `Wake` announces that.
     Pass the request's body to `receive_data`, then call `receive_eof`. Once `status` is set, which a `Wake`
     announces, send it with `response_headers`, and then what `data_to_send` gives until `finished`.
-    Call `connection_lost` at the end, and at once if the client goes away. Write long data in pieces of
-    `SLICE`, and call `made_progress` after each.
+    Call `connection_lost` at the end, and at once if a write fails or the client goes away.
+    Write long data in pieces of `SLICE`, and call `made_progress` after each.
     """
 
     status: int | None = None
     streaming = False
+    watched = True
+    """The driver learns of a disconnect without writing."""
     principal: Principal | None = None
     context: Any = None
     """The driver's own. The calls that this request opens have the exchange as their `via`."""
@@ -70,6 +74,7 @@ class Exchange(Channel):
         self._server = server
         self._body: list[bytes] | None = []
         self._size = 0
+        self._beat_seconds = self._limits.heartbeat
 
     @property
     def wants_data(self) -> bool:
@@ -126,6 +131,11 @@ class Exchange(Channel):
         self._watch = Timer(self.agenda, self._check_peer)
         self._watch.start(self._limits.peer_timeout)
 
+    def probe_peer(self) -> None:
+        """A disconnect matters now. If only a failed write can show it, write often."""
+        if not self.watched:
+            self._beat_seconds = min(self._beat_seconds, _PROBE_SECONDS)
+
     def admit(self, principal: Principal) -> None:
         self.principal, self._active_at = principal, self.agenda.now
         self.wake()
@@ -174,7 +184,7 @@ class Exchange(Channel):
         self._server.delayed_statuses.discard(self)
         self.response_headers.update(_STREAM_HEADERS)
         self._heartbeat = Timer(self.agenda, self._beat)
-        self._heartbeat.start(self._limits.heartbeat)
+        self._heartbeat.start(self._beat_seconds)
         self.write(first)
 
     def write(self, data: bytes, send: Send | None = None) -> None:
@@ -223,7 +233,7 @@ class Exchange(Channel):
         if not self.outbox.size:
             self.write(HEARTBEAT)
         if self._heartbeat is not None:
-            self._heartbeat.start(self._limits.heartbeat)
+            self._heartbeat.start(self._beat_seconds)
 
     def _end_authentication(self) -> None:
         on_authenticated, self.on_authenticated, self.authenticating = self.on_authenticated, None, False

@@ -78,12 +78,16 @@ class HttpServer(Machine):
         now: float,
         mount: str = "",
         principal: Principal | None = None,
+        watched: bool = False,
     ) -> Exchange:
-        """`target` is the path and query below `mount`. The exchange may have been refused already."""
+        """`target` is the path and query below `mount`. The exchange may have been refused already.
+
+        With `watched`, the driver reports a disconnect at once. Otherwise it need only report a failed write.
+        """
         self.agenda.now = now
         gathered, repeated = gather(headers)
         exchange = Exchange(self, method, target, gathered, mount)
-        exchange.principal = principal
+        exchange.principal, exchange.watched = principal, watched
         exchange.watch_peer()
         self.screen(exchange, repeated)
         return exchange

@@ -76,6 +76,8 @@ class Stateless(Link):
         )
         if call is not None and not exchange.finished:
             exchange.on_lost = lambda: self._lost(call)
+            if call.method != "subscriptions/listen":  # An abandoned listen costs little until its heartbeat.
+                exchange.probe_peer()
             exchange.delay_status(exchange.start_stream)
 
     def send(self, send: Send) -> None:

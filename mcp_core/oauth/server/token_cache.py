@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from ...actions import Violation
 from ...principal import Principal
+from ...server.hub import EARLIEST_DATE
 from .flow_runner import Flow, FlowRunner
 from .static import digest
 from .verifier import InvalidToken, Unavailable, UnknownToken
@@ -57,6 +58,8 @@ class TokenCache:
         for check in self._checks:
             try:
                 principal = yield from check(token, addresses)
+                if (principal.expires_at or 0) >= EARLIEST_DATE and not self._hub.knows_the_date:
+                    raise Unavailable("the hub has no date; use Hub.standalone, or call set_wall_clock")
             except UnknownToken as error:
                 unknown = error
             except Unavailable as error:

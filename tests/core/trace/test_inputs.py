@@ -96,7 +96,9 @@ def test_every_argument_of_an_input_has_a_type_that_a_trace_can_hold(machine):
 
 
 @pytest.mark.parametrize(
-    "value, left_out", [(tool("t"), {"limits"}), (Principal("ann"), {"claims"})], ids=["Entry", "Principal"]
+    "value, left_out",
+    [(tool("t"), {"limits", "task"}), (Principal("ann"), {"claims"})],  # An entry's `task` is in its `item`.
+    ids=["Entry", "Principal"],
 )
 def test_all_that_makes_a_value_is_written(value, left_out):
     assert {*inspect.signature(type(value)).parameters} - left_out == write(value, Names()).keys() - {"$"}

@@ -1,0 +1,60 @@
+"""A store's keys in memory, within a size. It refuses what does not fit, and evicts nothing."""
+
+from ..actions import Load, Save, Scan, StoreRequest, Swap
+
+DEFAULT_BYTES = 256 * 1024 * 1024
+_OVERHEAD = 256
+"""Roughly what Python spends on an item, beyond its value."""
+
+
+class Full(Exception):
+    """The value does not fit, and nothing has changed."""
+
+
+class Memory:
+    """Values that expire. It has no bus, so a `Publish` does nothing."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self.max_bytes = max_bytes
+        self._items: dict[str, tuple[bytes, float]] = {}
+        self._bytes = 0
+        self._sweep_at = 0.0
+
+    def perform(self, request: StoreRequest, now: float) -> bytes | list[bytes] | None:
+        match request:
+            case Save(key, value, ttl):
+                self._put(key, value, now, ttl)
+            case Load(key, longer):
+                found = self._get(key, now)
+                if found is not None and longer is not None:
+                    self._items[key] = found, max(self._items[key][1], now + longer)
+                return found
+            case Swap(key, expected, wanted, ttl):
+                if (found := self._get(key, now)) != expected:
+                    return found
+                self._put(key, wanted, now, ttl)
+                return wanted
+            case Scan(prefix):
+                return [v for key, (v, end) in self._items.items() if key.startswith(prefix) and now < end]
+        return None
+
+    def _get(self, key: str, now: float) -> bytes | None:
+        value, expires_at = self._items.get(key, (None, 0))
+        return value if now < expires_at else None
+
+    def _put(self, key: str, value: bytes | None, now: float, ttl: float) -> None:
+        if now >= self._sweep_at:
+            self._sweep(now)
+        size = self._bytes - (len(self._items[key][0]) + _OVERHEAD if key in self._items else 0)
+        if value is None:
+            self._items.pop(key, None)
+        elif (size := size + len(value) + _OVERHEAD) > self.max_bytes:
+            raise Full
+        else:
+            self._items[key] = bytes(memoryview(value)), now + ttl
+        self._bytes = size
+
+    def _sweep(self, now: float) -> None:
+        self._items = {key: item for key, item in self._items.items() if now < item[1]}
+        self._bytes = sum(len(value) + _OVERHEAD for value, _ in self._items.values())
+        self._sweep_at = now + 1 + len(self._items) / 10_000
