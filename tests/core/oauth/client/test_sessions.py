@@ -162,12 +162,17 @@ def test_a_private_list_is_fetched_again_after_a_login_but_not_after_a_refresh(s
         host.advance(1)
         return [tool["name"] for tool in listing.outcome["tools"]]
 
+    def need_a_token():  # Not by a tool call, after which a list is confirmed anyway.
+        host.session.request("prompts/get", {"name": "read"}, now=stage.now)
+        host.advance(0)
+
     host = Host(stage)
     assert names() == ["open"]
-    host.call("read")
+    need_a_token()
     assert names() == ["mine"]
     stage.issuer.access.clear()
-    host.call("read")
+    need_a_token()
+    assert stage.issuer.grants == ["authorization_code", "refresh_token"]
     assert names() == ["mine"] and len(host.sent("tools/list")) == 2
 
 
