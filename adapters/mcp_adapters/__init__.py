@@ -58,6 +58,7 @@ if TYPE_CHECKING:
     from .app.context import Answer, BlockingContext, Context
     from .app.events import Event, Overflow
     from .app.listing import Listing
+    from .app.routes import Request, Response
     from .app.typed import Header
     from .gateway import ConfigError, Gateway
     from .oauth.client import (
@@ -83,6 +84,7 @@ _HOMES = {
     ".app.context": "Answer BlockingContext Context",
     ".app.events": "Event Overflow",
     ".app.listing": "Listing",
+    ".app.routes": "Request Response",
     ".server": "Server",
     ".app.typed": "Header",
     ".gateway": "ConfigError Gateway",
@@ -149,8 +151,10 @@ __all__ = [
     "Protection",
     "ProtocolError",
     "RemoteError",
+    "Request",
     "ResourceNotFound",
     "ResourceUpdated",
+    "Response",
     "Server",
     "Started",
     "StaticTokens",

@@ -13,10 +13,10 @@ from mcp_adapters import (
     HttpSettings,
     Misuse,
     Protection,
+    Response,
     Server,
     StaticTokens,
 )
-from mcp_adapters.app.routes import Response
 from mcp_adapters.threads import Client
 from tests.core.bindings.http_server.site import NEW, OLD
 
