@@ -27,6 +27,10 @@ _T = TypeVar("_T")
 _P = ParamSpec("_P")
 
 _connecting = threading.Lock()
+_ASYNC_CLIENT = (
+    "use the async client in place of threads.Client, as in `async with mcp_adapters.Client(server)`. "
+    "threads.Client can also reach this server by its command or its URL"
+)
 
 
 def _blocking(operation: Callable[_P, Operation[_T]]) -> Callable[Concatenate[Client, _P], _T]:
@@ -86,7 +90,7 @@ class Client(ClientBase):
         check_plain("on_elicit", self._callbacks["elicitation"])
         check_plain("on_sample", self._callbacks["sampling"])
         if self._target is not None:
-            self._target._registrations.check_plain()
+            self._target._registrations.check_plain(_ASYNC_CLIENT)
         with _connecting:
             self._check_unused()
             driver = Driver(self._session.agenda, self._perform)
