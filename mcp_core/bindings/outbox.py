@@ -70,10 +70,12 @@ class Outbox:
 
     def take(self) -> bytes:
         """Everything that waits. Taking again says that what was taken before has been written."""
-        if not self.size and not self._items:
+        if not self._items:
+            self.size = self._taken = self.unasked = self._taken_unasked = 0
+            self._behind = False
             return b""
         data = b"".join(self._items)
-        self._behind = bool(data) and self.congested
+        self._behind = self._behind or self.size >= self._limit
         self._items.clear()
         self._keys.clear()
         self.size = self._taken = len(data)
@@ -82,7 +84,7 @@ class Outbox:
 
     def clear(self) -> None:
         self._items.clear()
-        self.unasked = self._taken_unasked = 0
+        self._keys.clear()
         self.take()
 
     def _keep_order(self) -> None:

@@ -83,10 +83,9 @@ class PipeServer(Channel):
 
     def _work(self) -> None:
         backlog, link, now = self._backlog, self._link, self.agenda.now
-        receive, principal = self.session.receive, self._principal
         while backlog and not link.congested and not self.aborted:
             message, size = backlog.popleft()
-            receive(message, now=now, principal=principal, size=size, via=self._via)
+            self.session.receive(message, now=now, principal=self._principal, size=size, via=self._via)
         if self._ended and not backlog:
             self.session.finish(now=now)
 

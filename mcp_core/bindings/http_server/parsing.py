@@ -79,7 +79,7 @@ class RequestReader:
         # h11 checks its limit only while a head is incomplete.
         if self._seen > self._limit and self._seen - len(self.rest()) > self._limit:
             raise self._too_large()
-        headers, repeated = gather(from_bytes(request.headers))
+        headers, repeated = gather(from_bytes(request.headers.raw_items()))
         chunked = "transfer-encoding" in headers
         if chunked and "content-length" in headers:
             raise Refusal(400, "A request cannot have both Content-Length and Transfer-Encoding")
