@@ -82,7 +82,16 @@ ONLY = {
     "Tcp": "host port tls_name tunnel public_only check_resolved tunnel_is_open",
     "Url": "scheme host port path absolute",
 }
-MADE_BY_THE_LIBRARY = {"BlockingContext", "Connection", "Context", "Events", "Listing", "Stream", "ToolCall"}
+MADE_BY_THE_LIBRARY = {
+    "BlockingContext",
+    "Connection",
+    "Context",
+    "Events",
+    "Listing",
+    "Request",
+    "Stream",
+    "ToolCall",
+}
 INNER_ARGUMENTS = {"agenda", "reader", "transport", "ServerSession.link"}
 
 
