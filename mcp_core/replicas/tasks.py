@@ -2,7 +2,7 @@
 
 The store has the last word: a final status counts once it is stored, and is only ever written over one that
 is not final. A replica with running tasks keeps a lease. Whoever finds a task whose worker's lease has run
-out fails it, and nobody runs it again.
+out, and gets no answer from that worker, fails it. Nobody runs it again.
 """
 
 from __future__ import annotations
@@ -56,7 +56,6 @@ class DurableTasks:
 
     def read(self, key: str, then: Callable[[bytes | ProtocolError | None], None]) -> None:
         """Load a task, and fail it first if its worker is gone."""
-        storage = self._hub.storage
 
         def loaded(data: Any) -> None:
             try:
@@ -66,15 +65,15 @@ class DurableTasks:
             if record is None or record.terminal:
                 then(data)
             else:
-                storage.ask(Load(f"worker/{record.worker}"), functools.partial(checked, data))
+                self._find_worker(key, f"worker/{record.worker}", functools.partial(checked, data))
 
-        def checked(data: bytes, lease: Any) -> None:
-            if lease is None:
+        def checked(data: bytes, sign: Any) -> None:
+            if sign is None:
                 self.end(key, data, FAILED, _ORPHANED, then)
             else:
-                then(lease if isinstance(lease, ProtocolError) else data)
+                then(sign if isinstance(sign, ProtocolError) else data)
 
-        storage.ask(Load(key), loaded)
+        self._hub.storage.ask(Load(key), loaded)
 
     def end(self, key: str, known: bytes, status: str, reason: str, then: Callable[[Any], None]) -> None:
         """Give a stored task a final status, unless it has one, and tell its worker."""
@@ -94,6 +93,27 @@ class DurableTasks:
 
     def close(self) -> None:
         self._renewal.stop()
+
+    def _find_worker(self, key: str, lease: str, then: Callable[[Any], None]) -> None:
+        """Give `then` a sign of life from a task's worker, the store's error, or None if the worker is gone.
+
+        A lease runs out by the store's wall clock, which can jump, and a failover can lose it. So a worker
+        without one is asked, with an empty answer to the task's questions, and has that long to renew it.
+        """
+
+        def loaded(found: Any) -> None:
+            if found is None:
+                self.cluster.ask("answer", replied, key=key, responses={})
+            else:
+                then(found)
+
+        def replied(reply: Any) -> None:
+            if reply is None:
+                self._hub.storage.ask(Load(lease), then)
+            else:
+                then(reply)
+
+        self._hub.storage.ask(Load(lease), loaded)
 
     def _save_lease(self) -> None:
         def saved(outcome: Any) -> None:
@@ -130,7 +150,7 @@ class DurableTasks:
             return None
         if "refusal" in message:
             task.refused(RemoteError(INTERNAL_ERROR, message["refusal"]))
-        else:
+        elif message["responses"]:
             task.answer(message["responses"])
         return True
 

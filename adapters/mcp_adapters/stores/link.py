@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import logging
 import queue
 import threading
 import time
@@ -16,6 +15,7 @@ from mcp_core.actions import StoreRequest
 
 from ..app.pool import SerialThread
 from .base import Outcome, Store, StoreError
+from .outages import OutageLog
 
 if TYPE_CHECKING:
     from mcp_core.replicas.cluster import Cluster
@@ -23,10 +23,7 @@ if TYPE_CHECKING:
     from ..app.driver import DriverBase
     from ..app.job import Step
 
-_log = logging.getLogger("mcp_adapters.server")
-
 _KEY_WAIT = 2
-_LOG_AGAIN = 10
 
 
 class StoreLink:
@@ -46,8 +43,7 @@ class StoreLink:
         self._cluster: Cluster
         self._membership = threading.Lock()
         self._unsubscribe: Callable[[], None] = lambda: None
-        self._logged: tuple[str, float] = "", 0
-        self._down = False
+        self._outages = OutageLog("The store")
 
     @property
     def idle(self) -> bool:
@@ -129,7 +125,10 @@ class StoreLink:
             outcomes = [error] * len(requests)
         except Exception as error:
             outcomes, cause = [StoreError("it failed")] * len(requests), error
-        self._report(next((str(each) for each in outcomes if isinstance(each, StoreError)), None), cause)
+        if failure := next((each for each in outcomes if isinstance(each, StoreError)), None):
+            self._outages.failed(str(failure), cause)
+        elif self.shared:
+            self._outages.worked()
         return functools.partial(self._tell, requests, outcomes)
 
     def _tell(self, requests: Sequence[StoreRequest], outcomes: Sequence[Outcome], now: float) -> None:
@@ -138,13 +137,3 @@ class StoreLink:
                 self._hub.store_failed(request, str(outcome), now=now)
             else:
                 self._hub.stored(request, outcome, now=now)
-
-    def _report(self, reason: str | None, cause: Exception | None) -> None:
-        """Log the store's failures and recoveries, without a line for every request."""
-        now = time.monotonic()
-        if reason is not None and (reason != self._logged[0] or now > self._logged[1] + _LOG_AGAIN):
-            self._logged, self._down = (reason, now), True
-            _log.error("The store failed: %s", reason, exc_info=cause)
-        elif reason is None and self._down and self.shared:
-            self._down = False
-            _log.warning("The store is back")

@@ -162,7 +162,10 @@ def test_no_field_of_a_stored_task_makes_a_replica_raise(fleet, a, wrong):
         plant(fleet, a, ANNS_TASK, json.dumps({**fields, name: wrong}).encode())
         old.ask(a, "tasks/result", taskId="golden")
         for method in ("tasks/get", "tasks/update", "tasks/cancel"):
-            assert new.ask(a, method, taskId="golden", inputResponses={}).exchange.finished
+            answer = new.ask(a, method, taskId="golden", inputResponses={})
+            if name == "worker":  # One that has no lease is asked whether it lives.
+                fleet.advance(fleet.limits.replica_timeout)
+            assert answer.exchange.finished
 
 
 @given(strategies.json_values())

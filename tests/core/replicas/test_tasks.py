@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_core import InputRequired
+from mcp_core import InputRequired, Save
 
 from .fleet import NEW, OLD, QUESTION, Caller, Fleet, text
 
@@ -73,10 +73,32 @@ def test_a_dead_workers_task_fails_with_that_cause_and_is_not_run_again(fleet, a
     waiting = caller.ask(b, "tasks/result", taskId=task_id)
     fleet.kill(a)
     fleet.advance(2 * fleet.limits.task_lease)
-    task = caller.ask(b, "tasks/get", taskId=task_id).result
+    answer = caller.ask(b, "tasks/get", taskId=task_id)
+    fleet.advance(fleet.limits.replica_timeout)
+    task = answer.result
     assert (task["status"], b.invoked) == ("failed", [])
     assert "lease ran out" in task["statusMessage"]
     assert "lease ran out" in (waiting.error if revision == OLD else task["error"])["message"]
+
+
+def test_a_lease_that_a_step_of_the_stores_clock_ended_does_not_fail_a_live_task(fleet, a, b, revision):
+    caller = Caller(fleet, revision, a)
+    task_id = caller.start_task(a)
+    fleet.store.ask(b.hub, Save(f"worker/{a.cluster.id}", b"", 0))
+    assert status(caller, b, task_id) == "working"
+    a.respond(text("done"))
+    assert outcome(caller, b, task_id) == text("done")["content"]
+
+
+def test_a_worker_that_cannot_be_asked_keeps_its_task_by_renewing_its_lease(fleet, a, b):
+    caller = Caller(fleet, NEW, a)
+    task_id = caller.start_task(a)
+    fleet.advance(1)
+    fleet.store.replicas.remove(a.cluster)
+    fleet.store.ask(b.hub, Save(f"worker/{a.cluster.id}", b"", 0))
+    answer = caller.ask(b, "tasks/get", taskId=task_id)
+    fleet.advance(fleet.limits.replica_timeout)
+    assert answer.result["status"] == "working"
 
 
 def test_whoever_waits_for_a_task_that_expires_is_answered(fleet, a, b):
@@ -92,7 +114,9 @@ def test_a_worker_that_was_only_frozen_cannot_change_the_verdict(fleet, a, b, re
     task_id = caller.start_task(a)
     fleet.kill(a)
     fleet.advance(2 * fleet.limits.task_lease)
-    assert status(caller, b, task_id) == "failed"
+    answer = caller.ask(b, "tasks/get", taskId=task_id)
+    fleet.advance(fleet.limits.replica_timeout)
+    assert answer.result["status"] == "failed"
     fleet.replicas.append(a)
     a.respond(text("late"))
     assert [status(caller, replica, task_id) for replica in (a, b)] == ["failed"] * 2
