@@ -10,6 +10,7 @@ import pytest
 from mcp_adapters.cli.arguments import Arguments
 from mcp_adapters.cli.group import group
 from mcp_adapters.processes import Command
+from tests.adapters.waiting import eventually
 
 from .commands import read_until, run, started
 
@@ -219,3 +220,15 @@ def test_flags_choose_the_transports_and_the_pages(command, shop, tmp_path):
             httpx2.get(base + path, trust_env=False).status_code for path in ("/health", "/metrics", "/sse")
         ]
     assert statuses == [200, 200, 404]
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "threads"])
+def test_routes_follow_a_reload(backend, tmp_path):
+    (app := tmp_path / "app.py").write_text(f"{SHOP}server.route('/old')(lambda request: 'old')")
+    with started("serve", str(app), "--http", "0", "--reload", "--backend", backend) as process:
+        base = read_until(process.stderr, "/mcp").split()[-1].removesuffix("/mcp")
+        with httpx2.Client(base_url=base, trust_env=False) as http:
+            assert http.get("/old").text == "old"
+            app.write_text(f"{SHOP}server.route('/newer')(lambda request: 'newer')")
+            eventually(lambda: http.get("/old").status_code == 404)
+            assert http.get("/newer").text == "newer"

@@ -169,3 +169,20 @@ def test_headers_reach_no_trace_store_or_log(kept, revision, tmp_path, caplog):
     written = b"".join(path.read_bytes() for path in tmp_path.iterdir())
     assert b"shown nobody" in written and b"hunter2" not in written and b'"cut"' not in written
     assert "ZeroDivisionError" in caplog.text and "hunter2" not in caplog.text
+
+
+def test_a_legacy_message_that_crosses_replicas_leaves_its_headers_behind(tmp_path):
+    store = f"sqlite:///{tmp_path / 'store'}"
+    with (
+        hosted(OWN[0], sample(False, store=store)) as one,
+        hosted(OWN[0], sample(False, store=store)) as other,
+        httpx2.Client(trust_env=False, timeout=MAX_WAIT) as http,
+        http.stream("GET", f"{one}/sse", headers={"x-tenant": "stream"}) as stream,
+    ):
+        events = (line[6:] for line in stream.iter_lines() if line.startswith("data: "))
+        path = next(events)
+        http.post(one + path, json=hello())
+        next(events)
+        for base, tenant in ((one, "ann"), (other, None)):
+            http.post(base + path, json=rpc("tools/call", name="plain"), headers={"x-tenant": "ann"})
+            assert f"{tenant} nobody" in next(events)
