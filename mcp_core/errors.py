@@ -20,6 +20,8 @@ MISSING_CAPABILITY = -32021
 UNSUPPORTED_VERSION = -32022
 URL_ELICITATION_REQUIRED = -32042
 
+_LONGEST_RETRY = 3600
+
 
 class McpError(Exception):
     """The base of every error in this library."""
@@ -82,6 +84,15 @@ class UrlElicitationRequired(ProtocolError):
 class CallError(McpError):
     """A request of ours ended without a result."""
 
+    retry_after: float | None = None
+    """The seconds that the server asked us to wait, if its refusal had a `Retry-After`."""
+
+
+def retry_delay(outcome: object, delay: float) -> float:
+    """The wait before a request that ended so is made again: `delay`, or longer if the server asked."""
+    asked = outcome.retry_after if isinstance(outcome, CallError) else None
+    return max(delay, min(asked or 0, _LONGEST_RETRY))
+
 
 class RemoteError(CallError):
     """The peer answered with a JSON-RPC error."""
@@ -115,17 +126,19 @@ class ConnectionLost(CallError, ConnectionError):
 class HttpError(CallError):
     """An HTTP exchange failed with a status and no JSON-RPC answer."""
 
-    def __init__(self, status: int, body: str) -> None:
+    def __init__(self, status: int, body: str, retry_after: float | None = None) -> None:
         super().__init__(status, body)
         self.status = status
         self.body = body
+        self.retry_after = retry_after
 
     def __str__(self) -> str:
         try:
             reason = json.loads(self.body)["error"]["message"]
         except (ValueError, LookupError, TypeError, RecursionError):
             reason = self.body
-        return f"HTTP {self.status}: {excerpt(reason, 500)}" if reason else f"HTTP {self.status}"
+        text = f"HTTP {self.status}: {excerpt(reason, 500)}" if reason else f"HTTP {self.status}"
+        return f"{text} (retry after {self.retry_after:.0f} s)" if self.retry_after else text
 
 
 class AuthError(CallError):

@@ -17,17 +17,13 @@ import attrs
 from mcp_core import Misuse
 from mcp_core.errors import check_type
 
+from .environment import minimal_environment
+
 if sys.platform == "win32":
     from .windows_job import Job
 
-    _INHERITED = (
-        *("APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATH", "PATHEXT", "PROGRAMFILES"),
-        *("PROCESSOR_ARCHITECTURE", "PROGRAMDATA", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME"),
-        *("USERPROFILE", "WINDIR"),
-    )
     _APART = subprocess.CREATE_NO_WINDOW  # A hidden console, which the host's Ctrl-C does not reach.
 else:
-    _INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
     _APART = 0
 
 _BATCH = (".bat", ".cmd")
@@ -88,10 +84,9 @@ class Command:
                 check_type(f"the variable {name}", value, str)
 
     def environment(self) -> dict[str, str]:
-        names = os.environ if self.inherit_env else _INHERITED
         # On Windows `Path` is `PATH`, and `os.environ` has it in capitals.
         given = {name.upper() if sys.platform == "win32" else name: value for name, value in self.env.items()}
-        return {name: os.environ[name] for name in names if name in os.environ} | given
+        return {**(os.environ if self.inherit_env else minimal_environment(given)), **given}
 
     def executable(self, path: str) -> str:
         name = os.path.expanduser(self.args[0])

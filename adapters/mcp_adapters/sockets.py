@@ -2,24 +2,31 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import select
+import selectors
 import socket
 import ssl
 import sys
+import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mcp_core import Limits, Misuse
 from mcp_core.bindings.pipe_client import ClientBinding
 from mcp_core.bindings.urls import Url, is_loopback
 from mcp_core.http import Tcp, binding_for_url
 
+from .cookies import CookieJar
+
 if TYPE_CHECKING:
     from mcp_core.oauth.client import Authorizer
 
 # TCP_KEEPALIVE is what macOS calls TCP_KEEPIDLE.
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPALIVE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
+_ATTEMPT_DELAY = 0.25
+"""How long one address has to itself, before the next is tried beside it (RFC 8305, section 5)."""
 
 
 def network_binding(
@@ -31,7 +38,16 @@ def network_binding(
     auth: "Authorizer | None" = None,
 ) -> ClientBinding:
     proxies = find_proxies(Url.parse(url), proxy)
-    return binding_for_url(url, headers, proxies=proxies, message_path=message_path, auth=auth, limits=limits)
+    return binding_for_url(
+        url,
+        headers,
+        proxies=proxies,
+        message_path=message_path,
+        auth=auth,
+        cookies=CookieJar(),
+        wall_clock=time.time,
+        limits=limits,
+    )
 
 
 def find_proxies(url: Url, proxy: str | bool) -> dict[str, str]:
@@ -61,15 +77,42 @@ def dial(address: Tcp, tls: ssl.SSLContext | None, timeout: float) -> socket.soc
 
 
 def _connect(address: Tcp, timeout: float) -> socket.socket:
-    hosts = [address.host]
-    if address.public_only:  # A second look-up could give another answer than the one that was checked.
-        found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
-        hosts = [str(each[4][0]) for each in found]
-        address.check_resolved(hosts)
-    for host in hosts[:-1]:
-        with contextlib.suppress(OSError):
-            return socket.create_connection((host, address.port), timeout)
-    return socket.create_connection((hosts[-1], address.port), timeout)
+    # It is resolved once, since a second look-up could give another answer than the one that was checked.
+    found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+    address.check_resolved(str(each[4][0]) for each in found)
+    # The families take turns, starting with the one that the system prefers (RFC 8305, section 4).
+    preferred = [each for each in found if each[0] == found[0][0]]
+    turns = itertools.zip_longest(preferred, [each for each in found if each not in preferred])
+    return _race([(each[0], each[4]) for turn in turns for each in turn if each], timeout)
+
+
+def _race(untried: list[tuple[socket.AddressFamily, Any]], timeout: float) -> socket.socket:
+    """The first address to answer. The next attempt starts when one fails, or after `_ATTEMPT_DELAY`."""
+    failure: OSError = TimeoutError("timed out")
+    with selectors.DefaultSelector() as selector, contextlib.ExitStack() as attempts:
+        while untried or selector.get_map():
+            try:
+                if untried:
+                    family, place = untried.pop(0)
+                    attempt = attempts.enter_context(socket.socket(family, socket.SOCK_STREAM))
+                    attempt.setblocking(False)
+                    with contextlib.suppress(BlockingIOError):
+                        attempt.connect(place)
+                    selector.register(attempt, selectors.EVENT_WRITE, attempt)
+                    deadline = time.monotonic() + timeout
+                for key, _ in selector.select(_ATTEMPT_DELAY if untried else deadline - time.monotonic()):
+                    selector.unregister(key.fileobj)
+                    if code := key.data.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+                        raise OSError(code, os.strerror(code))
+                    winner = socket.socket(fileno=key.data.detach())
+                    winner.settimeout(timeout)
+                    return winner
+            except OSError as error:
+                failure = error
+                continue
+            if not untried and time.monotonic() >= deadline:
+                raise TimeoutError("timed out")
+    raise failure
 
 
 def tune(connection: socket.socket) -> None:

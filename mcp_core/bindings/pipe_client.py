@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from ..actions import Open, Send, Stderr
+from ..actions import Open, Send, Stderr, Violation
 from ..client.session import ClientSession
+from ..errors import CallError
 from ..machine.agenda import Agenda, Timer
 from ..machine.link import Link
 from ..text import printable
-from ..wire.frames import Frame, Oversize, read_output
+from ..wire.envelope import Malformed
+from ..wire.frames import Frame, Oversize, find_glued, read, read_non_finite
 from ..wire.lines import LineFramer, LineReader
 from .channel import Channel
 
@@ -24,12 +26,32 @@ class ClientBinding(Link):
 
     def __init__(self, agenda: Agenda | None = None) -> None:
         super().__init__(agenda or Agenda())
+        self._tolerated: set[str] = set()
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        """The tokens and cookies that it has come by, to be removed from text that quotes the server."""
+        return ()
 
     def start(self, session: ClientSession, *, now: float) -> None:
         """Begin to connect, for the session that has this as its `link`."""
         self.session = session
         self.agenda.now = now
         self.connect()
+
+    def read(self, frame: Frame) -> Any:
+        """The message in a frame from the server, or a `Malformed`."""
+        message = read(frame, self.session.limits)
+        if type(message) is Malformed and (mended := read_non_finite(frame, self.session.limits)):
+            self.tolerate("malformed-message", "NaN and Infinity are not JSON, and were read as null")
+            return mended
+        return message
+
+    def tolerate(self, rule: str, detail: str, evidence: str = "") -> None:
+        """Report a habit of the server's that we get over. Once is enough."""
+        if detail not in self._tolerated:
+            self._tolerated.add(detail)
+            self.agenda.emit(Violation(rule, detail, evidence))
 
 
 class PipeClient(ClientBinding):
@@ -77,11 +99,13 @@ class PipeChannel(Channel):
         super().__init__(binding.agenda, self._limits.outbox_bytes, binding.address)
         self._binding = binding
         self._session = binding.session
-        self._reader = LineReader(self._limits, read_output)
+        self._reader = LineReader(
+            self._limits, lambda line, limits: find_glued(binding.read(line), line, limits)
+        )
         self._stderr = LineFramer(self._limits.stderr_bytes)
         self._tail: list[str] = []
         self._linger = Timer(self.agenda, self.abort)
-        self._fault: str | None = None
+        self._fault: str | CallError | None = None
 
     def connection_made(self, *, now: float) -> None:
         if self._binding.channel is self:
@@ -110,8 +134,8 @@ class PipeChannel(Channel):
         if self._binding.channel is self:
             self._binding.disconnect()
             lines = "".join(f"\n  {printable(line[:300])}" for line in self._tail)
-            reason = self._fault or reason
-            self._session.connection_lost(f"{reason}; it last wrote:{lines}" if lines else reason, now=now)
+            cause = self._fault or reason
+            self._session.connection_lost(f"{cause}; it last wrote:{lines}" if lines else cause, now=now)
 
     def put(self, send: Send) -> None:
         if self.aborted:

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from ..actions import Progressed
     from ..machine.agenda import Timer
     from ..machine.requests import Request
-    from ..protocol.schemas import Schema
     from ..wire.codec import Object
+    from .output_check import OutputCheck
     from .questions import Question
     from .tasks import TaskPoller
 
@@ -73,7 +73,7 @@ class Call:
     session's. The questions of an input round are then that client's, and are the call's result."""
     listed: Object | None = None
     """The tool as the server lists it."""
-    output: Schema | None = None
+    output: OutputCheck | None = None
     """The schema that its result is checked against."""
     on_end: Callable[[], None] | None = None
     """Called when the call ends, to clean up whatever it was waiting for."""

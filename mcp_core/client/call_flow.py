@@ -14,7 +14,6 @@ from ..errors import (
     BadResponse,
     CallError,
     LimitExceeded,
-    Misuse,
     ProtocolError,
     RemoteError,
     Unsupported,
@@ -36,6 +35,8 @@ from .questions import Answer, Questions, unanswerable
 from .tasks import Tasks
 
 _RESULT_LISTS = {"tools/call": "content", "prompts/get": "messages", "resources/read": "contents"}
+_RESULT_TYPES = ("complete", "input_required", "task")
+_FLAGS = dict.fromkeys(("true", "yes", "1", "1.0"), True) | dict.fromkeys(("false", "no", "0", "0.0"), False)
 
 
 class CallFlow:
@@ -127,6 +128,9 @@ class CallFlow:
 
     def conclude(self, call: Call, result: Object) -> None:
         """End the call with its result, checked against any `outputSchema` (2026-07-28, server/tools)."""
+        if type(flag := result.get("isError", False)) is not bool and str(flag).lower() in _FLAGS:
+            self._agenda.emit(Violation("malformed-result", "isError is not a boolean", excerpt(flag)))
+            result = {**result, "isError": _FLAGS[str(flag).lower()]}
         if problem := _result_problem(call, result):
             self._agenda.emit(Violation("malformed-result", problem, excerpt(result)))
             self._outbound.end(call, BadResponse(problem))
@@ -136,8 +140,13 @@ class CallFlow:
             self._outbound.end(call, result)
 
     def result_type(self, result: Object) -> Any:
-        """A missing `resultType` means complete (2026-07-28, basic/index). It is reported once."""
+        """A missing `resultType` means complete (2026-07-28, basic/index). It is reported once.
+
+        The handshake era has no such field, so there a value that we do not know is the server's own.
+        """
         kind = result.get("resultType")
+        if kind is not None and not self._requests.meta and kind not in _RESULT_TYPES:
+            return "complete"
         if kind is None and self._requests.meta and not self._told_untyped:
             self._told_untyped = True
             self._agenda.emit(Violation("missing-field", "a result has no resultType", excerpt(result)))
@@ -149,12 +158,7 @@ class CallFlow:
             call.output = None
             call.params.pop("task", None)
         if listed is not None and listed.get("outputSchema") is not None and self._checks_output():
-            try:
-                call.output = self._tools.output_schema(listed)
-            except Misuse as error:
-                reason = f"the results of {excerpt(call.tool)} cannot be checked, because {error}"
-                self._outbound.end(call, Unsupported(reason))
-                return
+            call.output = self._tools.output_check(listed)
         if listed is not None and "execution" in listed and self._runs_as_task(listed):
             call.params = {"task": {}, **call.params}
         self.send(call)
@@ -279,9 +283,4 @@ def _result_problem(call: Call, result: Object) -> str | None:
         and (key != "content" or result.get(key) is not None)
     ):
         return f"the result of {call.method} has no list of {key}"
-    if call.output is None or result.get("isError"):
-        return None
-    if "structuredContent" not in result:
-        return f"the tool {excerpt(call.tool)} has an outputSchema but gave no structured content"
-    problem = call.output.problem(result["structuredContent"])
-    return problem and f"the result of {excerpt(call.tool)} breaks its outputSchema: {problem}"
+    return None if call.output is None else call.output.problem(result)

@@ -3,6 +3,10 @@
 A modern server is stateless, and a legacy one needs the `initialize` handshake (2026-07-28,
 basic/versioning). Any answer to the probe that is not modern, or none in time, means a legacy server
 (2026-07-28, basic/transports/stdio).
+
+Some refusals leave the era in doubt, such as a 401 or a 500: a gateway in front of a legacy server gives them
+to any method that it does not know, but they may also pass. Then `initialize` is tried once, and what comes
+of it is not remembered.
 """
 
 import enum
@@ -10,6 +14,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from ..actions import Violation
 from ..errors import (
     HEADER_MISMATCH,
     MISSING_CAPABILITY,
@@ -39,6 +44,10 @@ FailureKind: TypeAlias = tuple[type[CallError], int | None]
 
 NO_ANSWER: FailureKind = (CallTimeout, None)
 
+_PASSING = (407, 408, 429, 502, 503, 504)
+"""Statuses that are about the moment, and so are no sign of how a server treats a method."""
+_DRAFT, _DRAFT_BECAME = "2024-10-07", "2024-11-05"
+
 
 class State(enum.Enum):
     """Which of the two requests are open, and whether the other can still be tried."""
@@ -59,6 +68,7 @@ STATES: dict[State, dict[str, State]] = {
     State.PROBING: {
         "probe again": State.PROBING,
         "legacy server": State.INITIALIZING,
+        "probe refused": State.INITIALIZING_UNPROBED,
         "probe timed out": State.PROBING_AND_INITIALIZING,
         **_ENDINGS,
     },
@@ -105,6 +115,8 @@ class Detection:
         """How many probes have been sent."""
         self.unknown_method_failure: FailureKind | None = None
         """How the probe failed on a legacy server, and so how any method that it does not know will fail."""
+        self.doubt: CallError | None = None
+        """The refusal of the probe, if it said nothing of the era."""
         self._requests = requests
         self._link = requests.link
         self._declaration = declaration
@@ -169,7 +181,7 @@ class Detection:
         versions = outcome.get("supportedVersions") if isinstance(outcome, dict) else _supported(outcome)
         if isinstance(outcome, dict) and type(versions) is list and revision.name in versions:
             self._discovered = discovered(outcome, revision)
-        if type(versions) is list:
+        if type(versions) is list or (isinstance(outcome, HttpError) and outcome.status in _PASSING):
             self.unknown_method_failure = None
         else:
             self.unknown_method_failure = (
@@ -178,25 +190,42 @@ class Detection:
         if self.state is State.PROBING_AND_INITIALIZING:
             if isinstance(outcome, dict | RemoteError) or _from_legacy_server(outcome):
                 self._move("probe answered")
+            elif isinstance(outcome, HttpError) and outcome.status not in _PASSING:
+                self.doubt = outcome
+                self._move("probe answered")
             else:
                 self._end(outcome)  # The probe was slow because the network was failing.
         elif self._discovered is not None:
             self._end(self._discovered)
         elif type(versions) is list:
-            self._choose(versions)
+            self._choose(versions, final=bool(versions) and not isinstance(outcome, dict))
         elif isinstance(outcome, dict) or _from_legacy_server(outcome):
             self._fall_back("legacy server")
+        elif _leaves_doubt(outcome):
+            self._try_handshake(outcome)
         else:
             self._end(outcome)
 
-    def _choose(self, versions: list[Any]) -> None:
-        """The server named its revisions. Prefer a modern one, but probe no more than twice."""
+    def _try_handshake(self, refusal: CallError) -> None:
+        if (legacy := self._legacy()) and self.state is State.PROBING:
+            self.doubt = refusal
+            self._send_handshake("probe refused", legacy)
+        else:
+            self._end(refusal)
+
+    def _choose(self, versions: list[Any], *, final: bool) -> None:
+        """The server named its revisions. Prefer a modern one, but probe no more than twice.
+
+        Unless the list is `final`, it may leave out the revisions of the handshake era.
+        """
         if (modern := self._modern(versions)) and self.probes < 2:
             self._send_probe("probe again", modern)
         elif (legacy := self._legacy(versions)) and self.state is State.PROBING:
             self._send_handshake("legacy server", legacy)
-        else:
+        elif final:
             self._end(self._no_revision(versions))
+        else:
+            self._try_handshake(self._no_revision(versions))
 
     def _fall_back(self, event: str) -> None:
         if (legacy := self._legacy()) and self.state is State.PROBING:
@@ -221,7 +250,13 @@ class Detection:
             self._end(self._discovered)
         elif isinstance(outcome, dict):
             version = outcome.get("protocolVersion")
-            revision = self._legacy([version])
+            revision = self._legacy([_DRAFT_BECAME if version == _DRAFT else version])
+            if revision and version == _DRAFT:
+                self._report(
+                    "draft-revision", f"the server names {_DRAFT}, which was read as {_DRAFT_BECAME}"
+                )
+            if revision and self.doubt is not None:
+                self._report("refused-probe", f"initialize was taken, but server/discover got {self.doubt}")
             self._end(
                 _peer(outcome, revision, outcome.get("serverInfo"))
                 if revision
@@ -242,6 +277,9 @@ class Detection:
             self._send_probe("handshake refused", modern)  # The server may have been upgraded.
         else:
             self._end(outcome)
+
+    def _report(self, rule: str, detail: str) -> None:
+        self._link.agenda.emit(Violation(rule, detail))
 
     def _no_revision(self, theirs: list[Any]) -> CallError:
         ours = ", ".join(self._declaration.revisions)
@@ -282,6 +320,13 @@ def _from_legacy_server(error: CallError) -> bool:
     if isinstance(error, HttpError):  # Success with no answer is how some servers ignore a method.
         return error.status < 300 or tells_of_era(error.status)
     return isinstance(error, BadResponse)
+
+
+def _leaves_doubt(error: CallError) -> bool:
+    """Whether the server may have refused the probe alone. One that says when to come back is obeyed."""
+    if isinstance(error, HttpError):
+        return error.status >= 400 and error.retry_after is None
+    return isinstance(error, RemoteError)
 
 
 def _peer(result: Object, revision: Revision, info: Any) -> Peer:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..actions import Logged, Notified, Violation
-from ..errors import CallError, ProtocolError
+from ..errors import BadResponse, CallError, ProtocolError, RemoteError
 from ..machine.batch import open_batch
 from ..machine.budget import json_size
 from ..machine.link import Link
 from ..machine.requests import Request, own_number
-from ..protocol.inputs import METHODS_WITH_ROUNDS
+from ..protocol.inputs import ELICIT, METHODS_WITH_ROUNDS, ROOTS, SAMPLE
 from ..protocol.lists import TOPIC_OF_NOTICE
 from ..protocol.log_levels import LEVELS, passes
 from ..protocol.meta import RELATED_TASK, SUBSCRIPTION
@@ -54,14 +54,18 @@ def receive(session: ClientSession, message: Any, via: Request[Call] | None) -> 
 def _take(session: ClientSession, message: Any, via: Request[Call] | None, link: Link) -> None:
     parsed = parse(message)
     if isinstance(parsed, IncomingResponse):
+        if isinstance(parsed.outcome, RemoteError) and type(message["error"]["code"]) is not int:
+            session.agenda.emit(
+                Violation("malformed-message", "an error needs an integer code and a message")
+            )
         _take_reply(session, parsed, via)
     elif isinstance(parsed, Malformed):
         rule = "noise" if parsed.kind in ("foreign", "glued") else "malformed-message"
         session.agenda.emit(Violation(rule, parsed.reason, parsed.evidence))
         if parsed.kind in ("response", "unknown"):
             session.requests.fail_malformed(parsed)
-        elif parsed.kind == "glued" and own_number(parsed.id) not in session.server_requests.recent:
-            session.requests.suspect_lost(parsed.id, session.limits.stray_response_wait)
+        elif parsed.kind == "glued":
+            _take_glued(session, parsed)
         elif parsed.kind == "request" and parsed.id is not None and not session.requests.meta:
             session.server_requests.reply(parsed.id, ProtocolError(parsed.code, parsed.reason), link)
             return
@@ -76,6 +80,24 @@ def _take(session: ClientSession, message: Any, via: Request[Call] | None, link:
         return
     if link is not session.link:
         link.release(None)
+
+
+def _take_glued(session: ClientSession, glued: Malformed) -> None:
+    """A message behind other text may only be a log's quotation, so nothing is done that it asks for."""
+    method, wait = glued.method, session.limits.stray_response_wait
+    if method is None:
+        if own_number(glued.id) not in session.server_requests.recent:
+            session.requests.suspect_lost(glued.id, wait)
+    elif method in TOPIC_OF_NOTICE:
+        session.catalog.notice(TOPIC_OF_NOTICE[method])  # To list again does no harm.
+    elif glued.id is not None and not session.requests.meta and method in (ELICIT, SAMPLE, ROOTS, "ping"):
+        call = _owner(session, {}, None) if method != "ping" else None
+
+        def lost(reason: str) -> None:
+            if call is not None:
+                session.outbound.end(call, BadResponse(reason))
+
+        session.server_requests.suspect_lost(glued.id, method, wait, session.link, lost)
 
 
 def _take_reply(session: ClientSession, reply: IncomingResponse, via: Request[Call] | None) -> None:

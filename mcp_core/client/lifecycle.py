@@ -6,7 +6,7 @@ import enum
 from typing import TYPE_CHECKING
 
 from ..actions import Connected, Disconnected
-from ..errors import CallError, ConnectionLost, Misuse
+from ..errors import CallError, ConnectionLost, Misuse, retry_delay
 from ..machine.agenda import Timer
 from ..machine.requests import Outcome
 from ..protocol.eras import Peer
@@ -141,7 +141,7 @@ class Lifecycle:
             self.unknown_method_failure = detection.unknown_method_failure
         self._move("revision agreed")
         self._ready_at, self._failed_starts = session.agenda.now, 0
-        self._skip_probe = not outcome.revision.stateless
+        self._skip_probe = not outcome.revision.stateless and not (detection and detection.doubt)
         session.server = outcome
         session.declare()
         session.link.ready()
@@ -190,7 +190,7 @@ class Lifecycle:
 
     def _back_off(self, error: CallError, delay: float, *, always: bool = False) -> None:
         session = self._session
-        restart = self._restart or always
+        restart, delay = self._restart or always, retry_delay(error, delay)
         session.outbound.last_failure = error
         self._move("setback" if restart else "stop")
         session.agenda.emit(Disconnected(error, delay if restart else None))

@@ -18,15 +18,15 @@ from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, TypeAlias
 
 from ..actions import CatalogChanged, Violation
-from ..errors import METHOD_NOT_FOUND, BadResponse, CallError, CallTimeout, RemoteError
+from ..errors import METHOD_NOT_FOUND, BadResponse, CallError, CallTimeout, RemoteError, retry_delay
 from ..machine.agenda import Timer
 from ..machine.debounce import Debouncer
 from ..machine.requests import Outcome, Request
-from ..protocol.lists import TEMPLATES, Kind
-from ..protocol.schemas import Schema
+from ..protocol.lists import TEMPLATES, TOPICS, Kind
 from ..wire.codec import Object, canonical, encode
 from .call import Call
 from .detection import NO_ANSWER, FailureKind, failure_kind
+from .output_check import OutputCheck
 from .paging import Paging
 from .refresh_guard import RefreshGuard
 
@@ -55,6 +55,8 @@ class LiveList:
         self._guard = guard
         self._tracked = False
         """Somebody has shown an interest, so the list is refreshed whenever it may have changed."""
+        self._shown = False
+        """The list is wanted for itself, and not only to look up the tool of a call."""
         self._wanted, self._covered, self._covering = 1, 0, 0
         self._needed = 1
         self._hinted = False
@@ -74,7 +76,7 @@ class LiveList:
         self._ttl, self._expires_at = 0.0, 0.0
         self._poll_interval = 0.0
         self._next_miss_at = float("-inf")
-        self._schemas: dict[str, Schema] = {}
+        self._checks: dict[str, OutputCheck] = {}
         self._debouncer = Debouncer(self._agenda, self._limits, self.advance)
         self._later = Timer(self._agenda, self._when_due)
         """The next retry or poll."""
@@ -122,13 +124,14 @@ class LiveList:
         )
         return slow or self._failures > 0
 
-    def output_schema(self, tool: Object) -> Schema:
-        if tool["name"] not in self._schemas:
-            self._schemas[tool["name"]] = Schema(tool["outputSchema"], self._limits)
-        return self._schemas[tool["name"]]
+    def output_check(self, tool: Object) -> OutputCheck:
+        if tool["name"] not in self._checks:
+            self._checks[tool["name"]] = OutputCheck(tool, self._limits, self._agenda.emit)
+        return self._checks[tool["name"]]
 
     def confirm(self) -> bool:
         """Make reads wait for a refresh that follows every tool call so far. Say if that is a new reason."""
+        self._shown = True
         if self._called_since() or (self._server_stale and self._wanted == self._covered):
             self._wanted += 1
             self._note_calls()
@@ -183,7 +186,7 @@ class LiveList:
     # Keeping up.
 
     def watch(self) -> None:
-        self._tracked = True
+        self._tracked = self._shown = True
         self.advance()
         self._plan_poll()
 
@@ -220,7 +223,7 @@ class LiveList:
 
     def clear(self) -> None:
         self.items = None
-        self._schemas.clear()
+        self._checks.clear()
 
     def advance(self) -> None:
         """Start a refresh if one is due and can be made. A reader does not wait for debounce or backoff."""
@@ -247,10 +250,19 @@ class LiveList:
         self._note_calls()
         headers = session.link.exchanges and session.revision.stateless
         paging = Paging(self.kind, self._limits, self._agenda.emit, headers)
-        if session.capabilities.get(self.kind.topic) is None or self._ignored:
+        if self._ignored or not (self._declared or self._may_be_undeclared):
             self._publish(paging)
         else:
             self._fetch(paging)
+
+    @property
+    def _declared(self) -> bool:
+        return self._session.capabilities.get(self.kind.topic) is not None
+
+    @property
+    def _may_be_undeclared(self) -> bool:
+        """A server that declares no list at all has most likely forgotten to."""
+        return self._shown and all(self._session.capabilities.get(topic) is None for topic in TOPICS)
 
     def _fetch(self, paging: Paging) -> None:
         may_be_ignored = self._unsupported_failure(paging) == NO_ANSWER
@@ -266,7 +278,7 @@ class LiveList:
 
         Templates have no capability of their own, and many servers with resources know nothing of them.
         """
-        doubtful = self.kind is TEMPLATES and not self.items and not paging.pages
+        doubtful = (self.kind is TEMPLATES or not self._declared) and not self.items and not paging.pages
         return self._session.lifecycle.unknown_method_failure if doubtful else None
 
     def _take(self, paging: Paging, outcome: Outcome) -> None:
@@ -318,12 +330,15 @@ class LiveList:
         old, new = self.items or {}, paging.items
         added, removed = [key for key in new if key not in old], [key for key in old if key not in new]
         changed = [key for key in new if key in old and _differs(old[key], new[key])]
+        if added and not self._declared:
+            detail = f"{self.kind.method} has items, and {self.kind.topic} is not declared"
+            self._agenda.emit(Violation("undeclared-capability", detail))
         self._guard.refreshed(differs=bool(added or removed or changed))
         if added or removed or changed:
             self._agenda.emit(CatalogChanged(self.kind.name, added, removed, changed, self.items is None))
             self._poll_interval = 0
         for key in (*removed, *changed):
-            self._schemas.pop(key, None)
+            self._checks.pop(key, None)
         if self.items is None or changed or list(old) != list(new):
             self.items = new
             self.version += 1
@@ -337,7 +352,7 @@ class LiveList:
         self.advance()
 
     def _fail(self, error: CallError) -> None:
-        self._later.start(self._session.entropy.backoff(self._failures + 1, self._limits))
+        self._later.start(retry_delay(error, self._session.entropy.backoff(self._failures + 1, self._limits)))
         self._failures += 1
         self._agenda.emit(Violation("failed-refresh", f"{self.kind.method} failed: {error}"))
         self._tell_readers(self._covering, error)
@@ -358,7 +373,7 @@ class LiveList:
 
     def _needs_polling(self) -> bool:
         session = self._session
-        offered = session.capabilities.get(self.kind.topic) is not None
+        offered = self._declared or bool(self.items)
         return session.catalog.watched and offered and not session.subscriptions.covers(self.kind.topic)
 
     def _when_due(self) -> None:

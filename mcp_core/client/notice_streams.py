@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from attrs import define
 
 from ..actions import Violation
-from ..errors import METHOD_NOT_FOUND, CallError, CallTimeout, RemoteError, Unsupported
+from ..errors import METHOD_NOT_FOUND, CallError, CallTimeout, RemoteError, Unsupported, retry_delay
 from ..limits import Limits
 from ..machine.agenda import Timer
 from ..machine.requests import Outcome, Request, Requests, own_number
@@ -104,7 +104,7 @@ class SessionStream:
         else:  # The server has not refused, and no caller is there to try again.
             self._unrestored[uri] = None
             if not self._retry.running:
-                self._retry.start(self._backoff(self._failures))
+                self._retry.start(retry_delay(outcome, self._backoff(self._failures)))
                 self._failures += 1
         self._owner.confirm(uri, None if isinstance(outcome, dict) else outcome)
 
@@ -281,7 +281,7 @@ class ListenStream:
             self._next, self.settled = None, True
         self._gap = self._current is None
         if self._refused is None:
-            self._retry.start(self._backoff(self._failures))
+            self._retry.start(retry_delay(outcome, self._backoff(self._failures)))
             self._failures += 1
         if current is not None and self._current is None:
             self._owner.lost("the server ended the listen" if isinstance(outcome, dict) else str(outcome))

@@ -59,6 +59,8 @@ class Paging:
             if len(self.items) >= self._limits.list_items:
                 self.cut = True
                 break
+            if self._kind is TOOLS and type(schema := member(item, "inputSchema")) is dict:
+                item = item if schema.get("type") == "object" else self._with_object_schema(item)
             if problem := item_problem(self._kind, item) or self._header_problem(item):
                 evidence = excerpt(encode(item))
                 self._report(Violation("malformed-item", f"left out of the {name}: {problem}", evidence))
@@ -70,6 +72,12 @@ class Paging:
         if page.get("nextCursor") is not None:  # Most lists are one page, which need not be measured.
             self._bytes += json_size(items)
         self.cursor = self._next_cursor(page.get("nextCursor"))
+
+    def _with_object_schema(self, tool: Object) -> Object:
+        """Arguments are always an object, and many hosts refuse a whole list if a schema does not say so."""
+        detail = f'the inputSchema of {excerpt(tool.get("name"))} lacks "type": "object", which was put in'
+        self._report(Violation("malformed-item", detail, excerpt(encode(tool))))
+        return {**tool, "inputSchema": {**tool["inputSchema"], "type": "object"}}
 
     def _next_cursor(self, cursor: Any) -> str | None:
         name, limits = self._kind.name, self._limits

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from ..actions import Asked, ElicitationCompleted, Withdrawn
+from ..actions import Asked, ElicitationCompleted, Violation, Withdrawn
 from ..errors import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -186,7 +186,14 @@ class Questions:
                 content.pop(name, None)
                 if member(field, "default") is not None:
                     content[name] = field["default"]
-        if type(form) is dict and (problem := Schema(form, self._limits).problem(content)):
+        try:
+            problem = Schema(form, self._limits).problem(content) if type(form) is dict else None
+        except Misuse as error:
+            problem = None
+            self._agenda.emit(
+                Violation("bad-schema", f"the answer to a form is not checked, because {error}")
+            )
+        if problem:
             raise Misuse(f"the answer does not fit the form: {problem}")
         return {**answer, "content": content}
 

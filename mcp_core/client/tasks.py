@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 
 from ..actions import TaskChanged
-from ..errors import INTERNAL_ERROR, BadResponse, CallCancelled, ProtocolError, RemoteError
+from ..errors import INTERNAL_ERROR, BadResponse, CallCancelled, ProtocolError, RemoteError, retry_delay
 from ..limits import Limits
 from ..machine.agenda import Timer
 from ..machine.requests import Outcome, Request, Requests
@@ -115,6 +115,8 @@ class TaskPoller:
         self._on_stop = on_stop
         self._timer = Timer(self._agenda, self.poll)
         self._interval = _DEFAULT_INTERVAL
+        self._not_before = float("-inf")
+        """The end of the wait that the server asked for with `Retry-After`."""
         self._seen: tuple[str, str | None] | None = None
         self._open: dict[str, Request[Call]] = {}
         self._asked: set[str] = set()
@@ -189,8 +191,10 @@ class TaskPoller:
                 self._outbound.end(self.call, outcome)
             elif isinstance(outcome, dict):
                 then(outcome)
+            else:
+                self._not_before = max(self._not_before, self._agenda.now + retry_delay(outcome, 0))
 
-        if method not in self._open and self._outbound.ready:
+        if method not in self._open and self._outbound.ready and self._agenda.now >= self._not_before:
             timeout = (
                 None
                 if method == "tasks/result"

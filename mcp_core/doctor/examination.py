@@ -174,5 +174,5 @@ class Examination:
     def _note_secrets(self, binding: _Network) -> None:
         if isinstance(binding, HttpClient) and binding.session_id is not None:
             self.report.secrets.add(binding.session_id)
-        for token in binding.auth.secrets if binding.auth else ():
-            self.report.secrets.add(token)
+        for secret in binding.secrets:
+            self.report.secrets.add(secret)

@@ -73,7 +73,7 @@ def check_ids(visit: Visit) -> Script[None]:
             session.receive(read(data, visit.limits), now=visit.now)
 
     def ended(ending: Ending) -> None:
-        if isinstance(ending, HttpResponse) and media_type(ending.headers) == JSON:
+        if isinstance(ending, HttpResponse) and (ending.status < 300 or media_type(ending.headers) == JSON):
             take(ending.body)
 
     for send in sends:

@@ -55,6 +55,18 @@ RULES = {
         "A server speaks every revision in its supportedVersions.",
         "Take the revision off the list, or serve it.",
     ),
+    "refused-probe": Rule(
+        "revisions",
+        "warning",
+        "A server that does not know server/discover answers it with the error -32601, or with status 400.",
+        "Let unknown methods through to the server. Some clients give up at a 401, a 403 or a 5xx.",
+    ),
+    "draft-revision": Rule(
+        "revisions",
+        "warning",
+        "A server answers initialize with a published revision.",
+        "Name 2024-11-05 or a later one. The official Python client refuses the draft.",
+    ),
     "noise": Rule(
         "messages",
         "fault",
@@ -66,6 +78,12 @@ RULES = {
         "fault",
         'Every message is JSON-RPC 2.0: it has "jsonrpc": "2.0", and a method, a result or an error.',
         "Mend the envelope, and on stdio write each message on one line.",
+    ),
+    "content-type": Rule(
+        "messages",
+        "fault",
+        "A response is marked as application/json, or as text/event-stream.",
+        "Set Content-Type. The official clients refuse most others.",
     ),
     "missing-field": Rule(
         "messages",
@@ -229,6 +247,12 @@ RULES = {
         "fault",
         "A session id has only visible ASCII characters.",
         "Use a UUID, or another random token.",
+    ),
+    "late-session-id": Rule(
+        "sessions",
+        "fault",
+        "A server gives its session id with the response to initialize.",
+        "Send Mcp-Session-Id there. Most clients look for it nowhere else.",
     ),
     "undying-session": Rule(
         "sessions",

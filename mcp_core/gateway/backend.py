@@ -102,9 +102,9 @@ class Backend:
 
     @property
     def secrets(self) -> list[str]:
-        """What to hide in its messages: the secrets of its configuration, and the tokens of its logins."""
-        logins = (getattr(each.session.link, "auth", None) for each in (self.shared, *self.own.values()))
-        return [*self.spec.secrets, *(token for login in logins if login for token in login.secrets)]
+        """What to hide in its messages: the secrets of its configuration, its tokens and its cookies."""
+        links = (each.session.link for each in (self.shared, *self.own.values()))
+        return [*self.spec.secrets, *(secret for link in links for secret in getattr(link, "secrets", ()))]
 
     def connection_for(self, owner: Hashable) -> Connection:
         """The connection for this client's calls. Raises `ProtocolError` at the limit `own_connections`."""

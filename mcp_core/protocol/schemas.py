@@ -1,6 +1,7 @@
 """JSON Schema validation that never fetches a reference and never quotes a whole value.
 
 The default dialect is 2020-12 (SEP-1613), and a `$ref` must not reach the network (SEP-2106).
+`format` is an annotation, as that dialect has it, in the older dialects too.
 """
 
 import contextlib
@@ -124,7 +125,7 @@ def _compile(schema: Any) -> Any:
     import jsonschema_rs
 
     try:
-        return jsonschema_rs.validator_for(_whole(schema), offline=True)
+        return jsonschema_rs.validator_for(_whole(schema), offline=True, validate_formats=False)
     except (ValueError, TypeError, jsonschema_rs.ReferencingError) as error:
         reason = excerpt(str(error).partition("\n")[0])
         if reason.startswith("Unknown meta-schema"):

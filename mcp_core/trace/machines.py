@@ -96,6 +96,8 @@ class RecordedClient(ClientSession):
         # The id of an HTTP session stays in the binding, but a server may quote it in an error.
         if session_id := getattr(self._port.inner, "session_id", None):
             self.tap.masks.conceal(session_id, "id")
+        for secret in getattr(self._port.inner, "secrets", ()):
+            self.tap.masks.conceal(secret, "secret")
         return self.tap.run(name, args, act, last=name == "close")
 
 

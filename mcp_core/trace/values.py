@@ -24,7 +24,7 @@ _ERRORS = {
     for name, kind in vars(errors).items()
     if isinstance(kind, type) and issubclass(kind, errors.McpError)
 }
-_ERROR_FIELDS = ("code", "message", "data", "url", "elicitation_id", "status", "body")
+_ERROR_FIELDS = ("code", "message", "data", "url", "elicitation_id", "status", "body", "retry_after")
 _PLAIN: dict[str, Any] = {kind.__name__: kind for kind in (InputRequired, Malformed, Limits)}
 # A recorded entry has already passed its own limits, so a replay must not refuse it under the defaults.
 _ROOMY = Limits(message_bytes=sys.maxsize, nesting=1000, schema_nodes=sys.maxsize)
@@ -130,6 +130,6 @@ def _fields(value: Any) -> Object | None:
             }
         case errors.McpError():
             name = next(kind.__name__ for kind in type(value).__mro__ if kind in _ERRORS.values())
-            own = {key: getattr(value, key) for key in _ERROR_FIELDS if hasattr(value, key)}
+            own = {key: vars(value)[key] for key in _ERROR_FIELDS if key in vars(value)}
             return {"$": name, "text": str(value), **own}
     return None

@@ -6,7 +6,7 @@ when they cut a string), and writes NaN as null.
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeAlias, TypeGuard
 
 import orjson
@@ -41,6 +41,13 @@ def decode(data: bytes, nesting: int = 1000) -> Any:
             value = _decode_exactly(data, nesting)
     if len(data) > 2 * nesting and outline.count(b"[") > nesting:
         _check_depth(value, nesting)
+    return value
+
+
+def decode_non_finite(data: bytes, nesting: int) -> Any:
+    """As `decode`, but `NaN` and `Infinity`, which Python's `json` writes, are read as null."""
+    value = _decode_exactly(data, nesting, lambda constant: None)
+    _check_depth(value, nesting)
     return value
 
 
@@ -123,9 +130,9 @@ def member(value: Any, *path: str) -> Any:
     return value
 
 
-def _decode_exactly(data: bytes, nesting: int) -> Any:
+def _decode_exactly(data: bytes, nesting: int, constant: Callable[[str], None] | None = None) -> Any:
     try:
-        return json.loads(data.decode("utf-8-sig"), parse_constant=_refuse, parse_float=_finite)
+        return json.loads(data.decode("utf-8-sig"), parse_constant=constant or _refuse, parse_float=_finite)
     except UnicodeDecodeError as error:
         raise DecodeError(f"the message is not UTF-8: bad byte at offset {error.start}") from None
     except RecursionError:

@@ -4,6 +4,7 @@ MCP is stricter than JSON-RPC: an id is never null, and params and results are o
 (2026-07-28, basic/index).
 """
 
+import re
 from typing import Any, Literal, TypeAlias
 
 from attrs import define
@@ -15,6 +16,8 @@ from .codec import Object
 
 Id: TypeAlias = int | str
 Kind: TypeAlias = Literal["request", "notification", "response", "unknown", "foreign", "glued"]
+
+_WHOLE = re.compile(r"(-?[0-9]{1,18})(?:\.0)?")
 
 
 @define
@@ -40,11 +43,13 @@ class Malformed:
 
     kind: Kind
     """What it was meant to be. `foreign` shows no sign of being JSON-RPC, like a log line. `glued` is
-    text with a whole response behind it, which may be meant or only quoted."""
+    text with a whole message behind it, which may be meant or only quoted."""
     id: Id | None
     code: int
     reason: str
     evidence: str
+    method: str | None = None
+    """Of a request or a notification that is `glued`."""
 
 
 def as_id(value: Any) -> Id | None:
@@ -101,10 +106,13 @@ def _malformed(kind: Kind, message: Object, reason: str, code: int = INVALID_REQ
 
 
 def remote_error(error: Any) -> CallError:
-    if type(error) is not dict or type(error.get("code")) is not int:
+    code = error.get("code") if type(error) is dict else None
+    if type(code) in (float, str) and (whole := _WHOLE.fullmatch(str(code))):
+        code = int(whole[1])
+    if type(code) is not int:
         return BadResponse(f"the peer sent an error with no integer code: {excerpt(error)}")
     message = error.get("message")
-    return RemoteError(error["code"], message if type(message) is str else "", error.get("data"))
+    return RemoteError(code, message if type(message) is str else "", error.get("data"))
 
 
 def notification(method: str, params: Object | None = None) -> Object:

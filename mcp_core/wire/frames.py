@@ -9,8 +9,8 @@ from attrs import define
 from ..errors import INVALID_REQUEST, PARSE_ERROR
 from ..limits import Limits
 from ..text import excerpt
-from .codec import DecodeError, decode
-from .envelope import Id, IncomingResponse, Kind, Malformed, as_id, parse
+from .codec import DecodeError, decode, decode_non_finite
+from .envelope import Id, IncomingRequest, Kind, Malformed, as_id, parse
 
 EDGE = 4096
 """How much of each end of a bad frame is searched for its id."""
@@ -19,7 +19,7 @@ _STRING = rb'"(?:[^"\\]|\\.)*+"'
 _ID = rb"(-?\d{1,100}(?![\d.eE])|" + _STRING + rb")"
 _TOKEN = re.compile(rb"(" + _STRING + rb")(\s*+:\s*+" + _ID + rb'?)?|[][{}]|".*', re.DOTALL)
 _LAST_ID = re.compile(rb',\s*+"id"\s*+:\s*+' + _ID + rb'\s*+(?:,\s*+"jsonrpc"\s*+:\s*+"2.0"\s*+)?}\s*+\Z')
-_OPENING = re.compile(rb'{\s*+"(?:jsonrpc|id|result|error)"')
+_OPENING = re.compile(rb'{\s*+"(?:jsonrpc|id|result|error|method)"')
 _OPENINGS = 4  # Each costs a parse of the rest of the line.
 
 
@@ -45,14 +45,27 @@ def read(frame: Frame, limits: Limits) -> Any:
         return _salvage(frame[:EDGE], frame[-EDGE:] if len(frame) > EDGE else b"", PARSE_ERROR, str(error))
 
 
-def read_output(line: Frame, limits: Limits) -> Any:
-    """`read`, for a server's standard output, where a print with no newline runs into the next response."""
-    message = read(line, limits)
+def read_non_finite(frame: Frame, limits: Limits) -> Any:
+    """The message in a frame that `read` refused only for a `NaN` or an `Infinity`, or None."""
+    if isinstance(frame, Oversize) or not (b"NaN" in frame or b"Infinity" in frame):
+        return None
+    try:
+        return decode_non_finite(frame, limits.nesting)
+    except DecodeError:
+        return None
+
+
+def find_glued(message: Any, line: Frame, limits: Limits) -> Any:
+    """On a server's standard output, a print with no newline runs into the next message.
+
+    `message` is what was read from the line, and is returned unless that has happened.
+    """
     if type(message) is Malformed and message.id is None and isinstance(line, bytes):
         for opening in islice(_OPENING.finditer(line, 1), _OPENINGS):
-            reply = parse(read(line[opening.start() :], limits))
-            if type(reply) is IncomingResponse:
-                return Malformed("glued", reply.id, message.code, message.reason, message.evidence)
+            behind = parse(read(line[opening.start() :], limits))
+            if type(behind) is not Malformed:
+                method = behind.method if type(behind) is IncomingRequest else None
+                return Malformed("glued", behind.id, message.code, message.reason, message.evidence, method)
     return message
 
 

@@ -94,6 +94,8 @@ class Driver(DriverBase):
                     self._alarm_at = math.inf
                     self.flush()
                     await anyio.sleep_forever()
+                for until in self._pauses_for_reading(self._alarm_at):
+                    await anyio.sleep(max(until - time.monotonic(), 0))
                 try:
                     self._agenda.handle_timeout(now=time.monotonic())
                 except Exception:

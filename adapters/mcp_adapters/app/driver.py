@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from mcp_core import Action, Misuse, Wake
@@ -15,6 +15,9 @@ FINAL_READ = 0.2
 """How long to go on reading from a server that has gone: it may have answered first."""
 
 _INBOX = 1000
+_LATE = 0.1
+"""An alarm this late shows that we were not running, and a silence this long that all has been read."""
+_LONGEST_CATCH_UP = 2
 
 
 class DriverBase:
@@ -49,6 +52,22 @@ class DriverBase:
                 self._inbox.popleft()(time.monotonic())
             except Exception as error:
                 self._step_failed(error)
+
+    def _pauses_for_reading(self, due: float) -> Iterator[float]:
+        """The times until which to go on reading, before the timers of an alarm that was `due` are run.
+
+        A process that was suspended, or whose loop was blocked, may hold answers that came in time.
+        """
+        start = now = time.monotonic()
+        heard = None
+        while (
+            start - due > _LATE
+            and now - start < min(start - due, _LONGEST_CATCH_UP)
+            and heard != self._agenda.now
+        ):
+            heard = self._agenda.now  # Every input moves it.
+            yield now + _LATE
+            now = time.monotonic()
 
     def _schedule_catch_up(self) -> None:
         """Have the driver's own thread catch up soon."""

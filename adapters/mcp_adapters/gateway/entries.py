@@ -182,7 +182,7 @@ def _remote(name: str, fields: Fields) -> BackendSpec:
     from mcp_core.bindings.urls import Url
 
     from ..sockets import find_proxies
-    from .logins import LoggedInSpec, login_settings
+    from .logins import LoggedInSpec, RemoteSpec, login_settings
 
     key = fields.first(*_URL_KEYS)
     assert key is not None
@@ -194,7 +194,7 @@ def _remote(name: str, fields: Fields) -> BackendSpec:
     proxies, oauth = find_proxies(parsed, True), fields.raw.get("oauth")
     wanted = oauth.get("enabled") is not False if isinstance(oauth, Mapping) else fields.flag("oauth", True)
     if not wanted or has_credentials:
-        return BackendSpec(name=name, url=url, headers=headers, proxies=proxies)
+        return RemoteSpec(name=name, url=url, headers=headers, proxies=proxies)
     # Some hosts have an object here, with the settings of a login of their own. Ours may stand in it too.
     options = Fields({**fields.raw, **oauth}, fields.variables) if isinstance(oauth, Mapping) else fields
     login = login_settings(options.raw.get("authorize_params", {}), options.flag, options.text)

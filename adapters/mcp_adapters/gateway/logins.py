@@ -1,5 +1,6 @@
-"""Backends that are reached with what `mcp-sansio login` has stored."""
+"""Backends at a URL, some of which are reached with what `mcp-sansio login` has stored."""
 
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from mcp_core.gateway import BackendSpec
 from mcp_core.machine.agenda import Agenda
 from mcp_core.oauth.client import Authorizer, OAuthSettings
 
+from ..cookies import CookieJar
 from ..oauth.client import FileCredentials, OAuth
 
 
@@ -36,14 +38,31 @@ def login_settings(
 
 
 @attrs.frozen(kw_only=True)
-class LoggedInSpec(BackendSpec):
+class RemoteSpec(BackendSpec):
+    """A backend at a URL. Each connection to it has cookies of its own."""
+
+    def binding(self, agenda: Agenda, limits: Limits) -> ClientBinding:
+        assert self.url is not None
+        return binding_for_url(
+            self.url,
+            self.headers,
+            proxies=self.proxies,
+            auth=self._authorizer(self.url),
+            cookies=CookieJar(),
+            wall_clock=time.time,
+            limits=limits,
+            agenda=agenda,
+        )
+
+    def _authorizer(self, url: str) -> Authorizer | None:
+        return None
+
+
+@attrs.frozen(kw_only=True)
+class LoggedInSpec(RemoteSpec):
     """A backend at a URL, whose requests carry the token of a stored login."""
 
     login: OAuthSettings
 
-    def binding(self, agenda: Agenda, limits: Limits) -> ClientBinding:
-        assert self.url is not None
-        auth = Authorizer(self.url, self.login)
-        return binding_for_url(
-            self.url, self.headers, proxies=self.proxies, auth=auth, limits=limits, agenda=agenda
-        )
+    def _authorizer(self, url: str) -> Authorizer:
+        return Authorizer(url, self.login)

@@ -103,14 +103,23 @@ class Driver(DriverBase):
 
     def _keep_time(self) -> None:
         def ring(now: float) -> None:
-            if now >= self._alarm_at:
+            if woke_at >= self._alarm_at:
                 self._alarm_at = math.inf
                 self._agenda.handle_timeout(now=now)
 
         while not self._stopped:
-            with contextlib.suppress(queue.Empty):
-                self._wakeups.get(timeout=min(max(self._alarm_at - time.monotonic(), 0), _LONGEST_SLEEP))
+            self._sleep(self._alarm_at)
+            woke_at = time.monotonic()
             try:
+                for until in self._pauses_for_reading(self._alarm_at):
+                    while time.monotonic() < until and not self._stopped:
+                        self.take(lambda now: None)
+                        self._sleep(until)
                 self.take(ring)
             except Exception:
                 log.exception("A timer failed")
+
+    def _sleep(self, until: float) -> None:
+        """Until then, or until there are steps to take or the alarm has moved."""
+        with contextlib.suppress(queue.Empty):
+            self._wakeups.get(timeout=min(max(until - time.monotonic(), 0), _LONGEST_SLEEP))

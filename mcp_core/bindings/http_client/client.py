@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...actions import Send, Violation
 from ...client.call import Call
@@ -14,11 +14,13 @@ from ...protocol.lists import KINDS
 from ...protocol.meta import VERSION
 from ...protocol.routing_headers import derive, mirrors
 from ...wire.codec import member
+from ...wire.frames import Frame
 from ...wire.sse import Event
 from ..headers import JSON, PROTOCOL_VERSION, SESSION_ID, SSE, Headers
 from ..pipe_client import ClientBinding
 from ..urls import Url
 from .auth import Auth, AuthorizedTransfer
+from .cookies import Cookies, hide
 from .fetch import Ending, HttpRequest, HttpResponse, Traffic, Transfer, Transport
 from .get_streams import LegacyStream, SessionStream
 from .post import INITIALIZED, RESENT, Post
@@ -27,6 +29,7 @@ from .request_headers import is_header_value, own_headers
 if TYPE_CHECKING:
     from ...client.session import ClientSession
 
+_LOG = "notifications/message"
 _OPENERS = ("server/discover", "initialize")
 _REPEATABLE = frozenset(
     {*_OPENERS, *RESENT, "ping", "subscriptions/listen", "resources/subscribe", "tasks/get", "tasks/result"}
@@ -41,7 +44,8 @@ class HttpClient(ClientBinding):
 
     With a `Pool` as its `transport`, sockets come out instead.
     `message_path` replaces the path that a legacy SSE server names for its messages, for one that is
-    mounted under a prefix and does not know it.
+    mounted under a prefix and does not know it. Cookies are kept only in a jar given as `cookies`.
+    `wall_clock` is for a `Retry-After` date in a response that has no `Date`.
     """
 
     def __init__(
@@ -52,6 +56,8 @@ class HttpClient(ClientBinding):
         transport: Transport | None = None,
         message_path: str | None = None,
         auth: Auth | None = None,
+        cookies: Cookies | None = None,
+        wall_clock: Callable[[], float] | None = None,
         agenda: Agenda | None = None,
     ) -> None:
         super().__init__(transport.agenda if transport else agenda)
@@ -64,7 +70,10 @@ class HttpClient(ClientBinding):
         """Counts sessions, so that a late response from an old one is not applied to the current one."""
         self.posts: dict[Post, None] = {}
         self.legacy: LegacyStream | None = None
+        self.refused_login: CallError | None = None
+        """The probe's refusal, if the user had just logged in. The handshake does not ask them again."""
         self._transport = transport or Transport(self.agenda)
+        self._transport.cookies, self._transport.wall_clock = cookies, wall_clock
         self._version: str | None = None
         self._by_request: dict[Request[Call], Post] = {}
         self._held: dict[Post, None] = {}
@@ -86,6 +95,16 @@ class HttpClient(ClientBinding):
     @property
     def listening(self) -> bool:
         return self._stream is not None and self._stream.open
+
+    @property
+    def may_hear(self) -> bool:
+        """The GET stream is open, or may be: many servers send no head until the first event."""
+        return self._stream is not None and self._stream.pending
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        cookies = self._transport.cookies
+        return (*(self.auth.secrets if self.auth else ()), *(cookies.secrets if cookies else ()))
 
     # As the session's link.
 
@@ -134,26 +153,43 @@ class HttpClient(ClientBinding):
         Requests in flight run to their end, and unsent ones wait for the next session.
         """
         self.generation += 1
-        self.session_id = self._version = self._barrier = None
+        self.session_id = self._version = self._barrier = self.refused_login = None
         self._barrier_timer.stop()
         self._stop_streams()
         for post in self._held:
             post.put_back()
         self._held.clear()
 
-    def close(self, session: object) -> None:
+    def close(self, session: Any) -> None:
         self._connecting.stop()
         self._barrier_timer.stop()
         self._transport.close()
         if self.auth is not None:
             self.auth.close()
-        self._closing.start(self.session.limits.exit_timeout)
+        self._closing.start(session.limits.exit_timeout)  # We may never have been started.
         for post in [post for post in self.posts if post.request is not None or not post.in_flight]:
             post.stop()
         self._delete_session()
         super().close(session)
 
     # For its posts and streams.
+
+    def read(self, frame: Frame) -> Any:
+        """A message. In an error, a log or a broken one, all of which get logged, cookies are hidden."""
+        message = super().read(frame)
+        if type(message) is dict and "error" not in message and message.get("method") != _LOG:
+            return message
+        if type(message) is list or not isinstance(frame, bytes):
+            return message
+        hidden = self.hide_cookies(frame)
+        return message if hidden == frame else super().read(hidden)
+
+    def hide_cookies(self, text: bytes) -> bytes:
+        return text if self._transport.cookies is None else hide(text, self._transport.cookies.secrets)
+
+    def check_label(self, transfer: Transfer) -> None:
+        if transfer.mislabelled:
+            self.tolerate("content-type", f"an event stream is not marked as {SSE}")
 
     def transfer(
         self,

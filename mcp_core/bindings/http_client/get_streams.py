@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 import attrs
 
-from ...errors import BadResponse, CallError, ConnectionLost, Misuse
+from ...errors import BadResponse, CallError, ConnectionLost, Misuse, retry_delay
 from ...machine.agenda import Timer
-from ...wire.frames import read
 from ...wire.sse import Event
 from ..urls import Url
 from .fetch import Ending, HttpResponse, Transfer
@@ -30,6 +29,8 @@ class SessionStream:
 
     def __init__(self, client: HttpClient) -> None:
         self.open = False
+        self.pending = False
+        """Its GET is under way, whether or not the head of the response has come."""
         self._client = client
         self._agenda, self._limits = client.agenda, client.session.limits
         self._session = client.session
@@ -49,7 +50,7 @@ class SessionStream:
             self._transfer.cancel()
 
     def _start(self) -> None:
-        request = self._client.stream_request(self._last_id)
+        request, self.pending = self._client.stream_request(self._last_id), True
         self._transfer = self._client.transfer(request, self._ended, self._event, self._head)
         # Many servers and proxies send no headers until the first event. Lists are not read before the stream
         # is open, so the wait for it is limited.
@@ -57,15 +58,16 @@ class SessionStream:
 
     def _head(self, response: HttpResponse) -> None:
         if self._transfer is not None and self._transfer.events is not None:
+            self._client.check_label(self._transfer)
             self._opened_at = self._agenda.now
             self._report(True)
 
     def _event(self, event: Event) -> None:
         if event.name == "message":
-            self._session.receive(read(event.data, self._limits), now=self._agenda.now)
+            self._session.receive(self._client.read(event.data), now=self._agenda.now)
 
     def _ended(self, ending: Ending) -> None:
-        client, limits = self._client, self._limits
+        client, limits, self.pending = self._client, self._limits, False
         events = self._transfer.events if self._transfer else None
         if events is not None and self._opened_at is not None:
             self._last_id, self._retry = events.last_id or self._last_id, events.retry or self._retry
@@ -84,7 +86,8 @@ class SessionStream:
             self._last_id = self._last_id if transient else None
             ending = ending.as_error()
         if again:
-            self._reopen.start(max(self._retry, self._session.entropy.backoff(self._failures, limits)))
+            backoff = max(self._retry, self._session.entropy.backoff(self._failures, limits))
+            self._reopen.start(retry_delay(ending, backoff))
             self._failures += 1
         self._report(False, str(ending or "the server ended the stream"))
 
@@ -120,9 +123,10 @@ class LegacyStream:
 
     def _event(self, event: Event) -> None:
         if self.endpoint is not None and event.name == "message":
-            self._session.receive(read(event.data, self._limits), now=self._agenda.now)
+            self._session.receive(self._client.read(event.data), now=self._agenda.now)
         elif self.endpoint is None and event.name == "endpoint" and isinstance(event.data, bytes):
             self._timeout.stop()
+            self._client.check_label(self._transfer)
             self._on_settled(self._take_endpoint(event.data.decode("utf-8", "replace")))
 
     def _time_out(self) -> None:
@@ -149,7 +153,7 @@ class LegacyStream:
 
     def _ended(self, ending: Ending) -> None:
         if self.endpoint is not None:
-            self._client.lose_connection(ConnectionLost("the server's event stream ended"))
+            self._client.lose_connection(ConnectionLost(str(ending or "the server's event stream ended")))
         elif isinstance(ending, HttpResponse):
             self._on_settled(ending.as_error() if is_transient(ending) else self._refusal)
         else:

@@ -27,6 +27,8 @@ class _Quota:
 class Pool(Transport):
     """Performs fetches on a pool of connections. Each is a channel whose address is a `Tcp`."""
 
+    decompresses = False
+
     def __init__(self, agenda: Agenda, limits: Limits, proxies: Mapping[str, str] | None = None) -> None:
         super().__init__(agenda)
         self.limits = limits

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...actions import Send, Violation
 from ...client.call import Call
-from ...errors import BadResponse, CallError, ConnectionLost, HttpError
+from ...errors import BadResponse, CallError, ConnectionLost, HttpError, LoginRequired, retry_delay
 from ...machine.agenda import Timer
 from ...machine.requests import Request
 from ...text import excerpt
 from ...wire.codec import member
-from ...wire.frames import read
+from ...wire.envelope import IncomingResponse, parse
 from ...wire.sse import Event
 from ..headers import JSON, SESSION_ID, SSE, media_type
 from . import refusals
@@ -67,7 +67,7 @@ class Post:
         http = client.request_for(self.send)
         self._stateless = "Mcp-Method" in http.headers
         self._in_session = SESSION_ID in http.headers or client.legacy is not None
-        asks = self.request is not None
+        asks = self.request is not None and not (self._opening and client.refused_login)
         self._transfer = client.transfer(http, self._ended, self._event, self._head, may_ask=asks)
         self._watch.start(self._limits.peer_timeout)
 
@@ -104,21 +104,52 @@ class Post:
         return self._agenda.now
 
     def _head(self, response: HttpResponse) -> None:
+        client, session_id = self._client, response.headers.get(SESSION_ID) or None
+        if self._transfer is not None:
+            client.check_label(self._transfer)
         if self.method == "initialize":
-            session_id = response.headers.get(SESSION_ID) or None
             if session_id is None or is_header_value(session_id):
-                self._client.session_id = session_id
+                client.session_id = session_id
             else:
                 self._fail(BadResponse("the server's session id cannot be sent back in a header"))
-        elif self.request is None and media_type(response.headers) == SSE:
+            return
+        if (
+            session_id
+            and client.session_id is None
+            and self._may_name_session
+            and is_header_value(session_id)
+        ):
+            client.tolerate(
+                "late-session-id",
+                "Mcp-Session-Id came after the response to initialize",
+                excerpt(self.method),
+            )
+            client.session_id = session_id
+        if self.request is None and media_type(response.headers) == SSE:
             self.stop()
+
+    @property
+    def _may_name_session(self) -> bool:
+        in_handshake_era = not (self._opening or self._session.revision.stateless)
+        return in_handshake_era and not self._outdated and self._client.legacy is None
+
+    def _as_our_response(self, message: Any) -> Any:
+        """A response on our own exchange is ours, unless its id is that of another request that we made."""
+        request = self._waiting
+        if request is None or member(message, "id") in (None, request.id):
+            return message
+        reply = parse(message)
+        if not isinstance(reply, IncomingResponse) or self._session.requests.issued(reply.id):
+            return message
+        self._client.tolerate("unknown-id", "a response has an id that no request had", excerpt(reply.id))
+        return {**message, "id": request.id}
 
     def _event(self, event: Event) -> None:
         self._attempts = 0
         if event.name == "endpoint" and self._opening:  # Some legacy servers open a stream for any method.
             self._refused(HttpResponse(405, {}, b"this is a legacy SSE endpoint"))
         elif event.name == "message":
-            message = read(event.data, self._limits)
+            message = self._as_our_response(self._client.read(event.data))
             if self._outdated and None not in (member(message, "method"), member(message, "id")):
                 # The answer would go to the new session, where its id may be another question's.
                 self._fail(ConnectionLost("the server asked a question in a session that has ended"))
@@ -137,6 +168,15 @@ class Post:
             self._retry = self._retry if events.retry is None else events.retry
         if self.request is not None and self._waiting is None:
             self.stop()
+        elif (
+            ending is None
+            and self.method == "server/discover"
+            and self._transfer
+            and not self._transfer.broken
+        ):
+            self._fail(HttpError(200, "the answer to server/discover has no response in it"))
+        elif isinstance(ending, LoginRequired) and self._opening:
+            self._fail(self._client.refused_login or ending)
         elif not isinstance(ending, HttpResponse):
             self._recover(ending or ConnectionLost("the response's stream ended before the result"))
         elif refusals.is_transient(ending) and (self._resumable or self.method in RESENT):
@@ -157,32 +197,45 @@ class Post:
     def _answered(self, response: HttpResponse) -> None:
         if self.request is None or self._client.legacy is not None:
             self.stop()
-        elif response.status == 202 and self._client.listening:
+        elif response.status == 202 and self._client.may_hear:
             # A request must not get 202 (2025-11-25, basic/transports, Sending Messages), but its response
             # may still come on the GET stream.
             self.stop()
-        elif media_type(response.headers) == JSON and response.body:
-            self._session.receive(read(response.body, self._limits), now=self._now, via=self.request)
-            if self._waiting is None:
-                self.stop()
-            else:
-                body = excerpt(response.body)
-                self._fail(BadResponse(f"the server's answer is not the response to the request: {body}"))
         elif not response.body:
             self._fail(HttpError(response.status, f"the answer to {excerpt(self.method, 80)} has no body"))
         else:
-            kind, body = (
-                excerpt(media_type(response.headers) or "no content type", 60),
-                response.as_error().body,
-            )
-            self._fail(HttpError(response.status, f"expected JSON or events, and got {kind}: {body}"))
+            self._take_body(response)
+
+    def _take_body(self, response: HttpResponse) -> None:
+        client, session, kind = self._client, self._session, media_type(response.headers)
+        body = client.read(response.body)
+        messages = [self._as_our_response(body) if member(body, "error") else body]
+        if type(body) is list and not session.revision.batches and len(body) <= self._limits.running_calls:
+            client.tolerate("malformed-message", "a response is an array, in a revision that has no batches")
+            messages = body
+        if kind == JSON or any(isinstance(parse(message), IncomingResponse) for message in messages):
+            if kind != JSON:
+                client.tolerate("content-type", f"a response is not marked as {JSON}", excerpt(kind, 60))
+            for message in messages:
+                session.receive(message, now=self._now, via=self.request)
+        if self._waiting is None:
+            self.stop()
+            return
+        response.body = client.hide_cookies(response.body)
+        if kind == JSON:
+            quoted = excerpt(response.body)
+            self._fail(BadResponse(f"the server's answer is not the response to the request: {quoted}"))
+        else:
+            got = f"{excerpt(kind or 'no content type', 60)}: {response.as_error().body}"
+            self._fail(HttpError(response.status, f"expected JSON or events, and got {got}"))
 
     def _refused(self, response: HttpResponse) -> None:
         request = self.request
         error = refusals.error_in(response, request.id if request else None, self._limits)
         if self._opening:
-            no_endpoint = response.status in refusals.NO_ENDPOINT and not refusals.is_modern(error)
-            if self.method == "initialize" and no_endpoint:
+            if response.status in (401, 403) and self.held_until > float("-inf"):
+                self._client.refused_login = error
+            if self.method == "initialize" and refusals.may_be_legacy_sse(response, error):
                 self.stop()
                 self._client.try_legacy(self.send, error)
                 return
@@ -205,14 +258,17 @@ class Post:
     def _recover(self, error: CallError) -> None:
         """Resume the stream with `Last-Event-ID`, or resend a message that may safely arrive twice.
 
-        The wait is at least the server's `retry` (2025-11-25, basic/transports, Resumability; SEP-1699).
+        The wait is at least the server's `retry` (2025-11-25, basic/transports, Resumability; SEP-1699), and
+        its `Retry-After`.
         """
         session, limits = self._session, self._limits
         possible = (self._resumable or self.method in RESENT) and not self._outdated and not session.closed
         if not possible or self._attempts >= limits.resumptions:
             self._give_up(error)
             return
-        self._again.start(max(self._retry, session.entropy.backoff(self._attempts, limits)))
+        delay = retry_delay(error, max(self._retry, session.entropy.backoff(self._attempts, limits)))
+        self._again.start(delay)
+        self._watch.start(delay + limits.peer_timeout)
         self._attempts += 1
 
     def _give_up(self, error: CallError) -> None:

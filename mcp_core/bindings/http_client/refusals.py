@@ -9,7 +9,7 @@ from ...wire.envelope import Id, IncomingResponse, parse
 from ...wire.frames import read
 from .fetch import HttpResponse
 
-NO_ENDPOINT = (400, 404, 405)
+_NO_ENDPOINT = (400, 404, 405)
 """What a POST of the wrong era or transport gets (2025-11-25, basic/transports)."""
 
 _MENTIONS_SESSION = re.compile(rb"session|not initiali[sz]ed", re.IGNORECASE)
@@ -41,11 +41,16 @@ def is_modern(error: CallError) -> bool:
     return isinstance(error, RemoteError) and error.code in MODERN_ERRORS
 
 
+def may_be_legacy_sse(response: HttpResponse, error: CallError) -> bool:
+    """Whether `initialize` was refused as a URL that takes only GET might. The statuses vary."""
+    return response.status >= 400 and not is_transient(response) and not is_modern(error)
+
+
 def server_changed(response: HttpResponse, error: CallError, *, stateless: bool, in_session: bool) -> bool:
     """Whether the server behind the URL is no longer the one that we agreed on a revision with."""
     if not isinstance(error, RemoteError):
         if stateless:  # A server of this era would have answered in JSON-RPC.
-            return response.status in NO_ENDPOINT
+            return response.status in _NO_ENDPOINT
         return response.status == 405 or means_session_lost(response)
     if error.code == UNSUPPORTED_VERSION or (is_modern(error) and not stateless):
         return True

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import h11
 
-from ...errors import CallError
+from ...errors import BadResponse, CallError, ConnectionLost
 from ...machine.agenda import Agenda, Timer
 from ..headers import Headers, from_bytes, gather
 from ..pipe_client import PipeChannel, PipeClient
@@ -16,9 +17,11 @@ from ..urls import Url
 from ..websocket import SUBPROTOCOL, VERSION, WebSocketWire
 from .addresses import find_route
 from .auth import Auth, AuthAttempt
+from .compression import Decompressor, codings
 from .fetch import HttpRequest, HttpResponse
 from .pool import unreadable
 from .request_headers import own_headers
+from .retry_after import retry_after
 
 _ACCEPT_SALT = b"258EAFA5-E914-47DA-95CA-C5AB0DC85B11"  # RFC 6455, section 1.3.
 
@@ -33,14 +36,20 @@ class WebSocketClient(PipeClient):
         *,
         proxies: Mapping[str, str] | None = None,
         auth: Auth | None = None,
+        wall_clock: Callable[[], float] | None = None,
         agenda: Agenda | None = None,
     ) -> None:
         self.url = Url.parse(url)
         self.headers = own_headers(self.url, headers, oauth=auth is not None)
         self.auth = auth
+        self.wall_clock = wall_clock
         self.attempt: AuthAttempt | None = None
         """With `auth`, the handshake request, which is repeated after each challenge."""
         super().__init__(find_route(self.url, proxies or {}).address, agenda)
+
+    @property
+    def secrets(self) -> tuple[str, ...]:
+        return self.auth.secrets if self.auth else ()
 
     def connect(self) -> None:
         if self.auth is None:
@@ -67,8 +76,19 @@ class WebSocketClient(PipeClient):
         self.session.connection_lost(error, now=self.agenda.now)
 
 
-def _refused(response: HttpResponse) -> str:
-    return f"the server refused the WebSocket: {response.as_error()}"
+def _refused(response: HttpResponse) -> ConnectionLost:
+    error = ConnectionLost(f"the server refused the WebSocket: {response.as_error()}")
+    error.retry_after = response.retry_after
+    return error
+
+
+def _decompressed(response: HttpResponse) -> bytes:
+    """The start of a refusal's body."""
+    if not (named := codings(response.headers)):
+        return response.body
+    with contextlib.suppress(BadResponse):
+        return next(Decompressor(named).feed(response.body), b"")
+    return b""
 
 
 def _fault_in(acceptance: Headers, proof: str) -> str | None:
@@ -90,7 +110,7 @@ class _WebSocketChannel(PipeChannel):
 
     def __init__(self, binding: WebSocketClient) -> None:
         super().__init__(binding)
-        self._attempt = binding.attempt
+        self._attempt, self._wall_clock = binding.attempt, binding.wall_clock
         self._wire: WebSocketWire | None = None
         self._http = h11.Connection(h11.CLIENT, self._limits.head_bytes)
         self._refusal: HttpResponse | None = None
@@ -144,6 +164,7 @@ class _WebSocketChannel(PipeChannel):
         if self._wire is not None:
             self._wire.close()
         elif self._refusal is not None:
+            self._refusal.body = _decompressed(self._refusal)
             # If the handshake is tried again with new credentials, the session is not told of this failure.
             current = self._binding.channel is self
             if current and self._attempt and self._attempt.retries(self._refusal):
@@ -161,7 +182,9 @@ class _WebSocketChannel(PipeChannel):
                 if isinstance(event, h11.InformationalResponse) and event.status_code == 101:
                     return self._accepted(event)
                 if isinstance(event, h11.Response):
-                    self._refusal = HttpResponse(event.status_code, gather(from_bytes(event.headers))[0])
+                    headers = gather(from_bytes(event.headers))[0]
+                    wait = retry_after(headers, self._wall_clock)
+                    self._refusal = HttpResponse(event.status_code, headers, b"", wait)
                 elif (
                     isinstance(event, h11.Data)
                     and self._refusal is not None

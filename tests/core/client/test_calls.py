@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from mcp_core.actions import Completed, Failed, Logged, Notified, Open, Progressed, Violation
 from mcp_core.bindings.pipe_client import PipeClient
 from mcp_core.client.session import ClientSession
-from mcp_core.errors import BadResponse, CallTimeout, LimitExceeded, Misuse, RemoteError, Unsupported
+from mcp_core.errors import BadResponse, CallTimeout, LimitExceeded, Misuse, RemoteError
 from mcp_core.limits import Limits
 from tests.core.client.script import ASKABLE, DONE, ERAS, LIVE, META, NEW, OLD, connected, tool
 
@@ -72,12 +72,6 @@ def test_results_are_checked_against_the_listing(result, outcome):
     call = s.do("call_tool", "a")
     s.answer("tools/call", result)
     assert type(call.outcome) is outcome
-
-
-def test_a_tool_whose_schema_has_an_outside_reference_is_not_called():
-    s = connected(OLD, LIVE)
-    s.load(tool("a", outputSchema={"$ref": "urn:example:elsewhere"}))
-    assert (type(s.do("call_tool", "a").outcome), s.sent()) == (Unsupported, [])
 
 
 def test_a_list_that_hangs_only_delays_the_first_call():

@@ -58,7 +58,7 @@ def test_a_slow_modern_server_is_still_recognised(code, order):
     ("options", "react", "error"),
     [
         ({}, lambda s, probe: s.refuse(probe, -32022, {"supported": ["2099-01-01"]}), Unsupported),
-        ({}, lambda s, probe: s.refuse(probe, -32021), RemoteError),
+        ({"revisions": [NEW]}, lambda s, probe: s.refuse(probe, -32021), RemoteError),
         ({}, lambda s, probe: s.wait(60), CallTimeout),
         ({}, lambda s, probe: (s.wait(5), s.answer("initialize", protocolVersion=NEW)), Unsupported),
         ({}, lambda s, probe: (s.wait(5), s.refuse("initialize", 1), s.wait(5)), RemoteError),
@@ -66,7 +66,7 @@ def test_a_slow_modern_server_is_still_recognised(code, order):
         ({"http": True}, lambda s, probe: s.do("connection_lost", "refused"), ConnectionLost),
         (
             {"http": True},
-            lambda s, probe: s.do("request_failed", s.requests[probe["id"]], HttpError(401, "")),
+            lambda s, probe: s.do("request_failed", s.requests[probe["id"]], HttpError(429, "", 30)),
             HttpError,
         ),
     ],

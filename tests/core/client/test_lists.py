@@ -280,7 +280,7 @@ def test_paging_always_ends(pages, listed, rules):
 
 def test_odd_items_are_named_and_left_out():
     s = connected(OLD, LIVE)
-    call = s.load({"name": "odd", "inputSchema": {"anyOf": []}}, {"name": []}, None, "good")
+    call = s.load({"name": "odd", "inputSchema": []}, {"name": []}, None, "good")
     assert names(call) == ["good"]
     assert "odd" in s.seen(Violation)[0].detail
 

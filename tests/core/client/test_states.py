@@ -140,6 +140,7 @@ CAUSES = {
     "skip the probe": reconnect,
     "probe again": name_revisions,
     "legacy server": refuse_probe,
+    "probe refused": lambda s: s.refuse("server/discover", -32020),
     "probe timed out": ignore_probe,
     "probe answered": refuse_probe,
     "handshake refused": refuse_handshake,

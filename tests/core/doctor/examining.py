@@ -79,8 +79,12 @@ class Web:
             return 400, {}, ""
         if has("legacy"):
             return (200, SSE, "") if verb == "GET" else (405, {}, "")
-        fields = {**JSON}
-        if message.get("method") == "initialize":
+        if has("gated") and message.get("method") == "server/discover":
+            return 401, {}, ""
+        fields = {"content-type": "text/plain"} if has("plain") else {**JSON}
+        if has("late-id") and message.get("method") == "initialize":
+            pass
+        elif message.get("method") == ("notifications/initialized" if has("late-id") else "initialize"):
             fields["mcp-session-id"] = f"visit{' ' * has('spaced-id')}number{len(self.requests):04}"
             self.sessions.add(fields["mcp-session-id"])
         elif not self.scripted.modern and session is None and not has("sessionless"):
@@ -101,7 +105,7 @@ class Web:
         answers = self.scripted.answer(message)
         if message["method"] == "subscriptions/listen" and "method" in answers[0]:
             return 200, SSE, events(answers)
-        return (200, fields, line(answers[-1])) if answers else (202, {}, "")
+        return (200, fields, line(answers[-1])) if answers else (202, fields, "")
 
     def metadata(self, path):
         has = self.scripted.has

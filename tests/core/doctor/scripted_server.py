@@ -104,7 +104,11 @@ class ScriptedServer:
             return {"supportedVersions": [NEW, OLD] if self.has("boast") else [NEW], "capabilities": offered}
         if method == "initialize" and not self.modern:
             info = {"name": "scripted"} if self.has("no-version") else {"name": "scripted", "version": "1"}
-            return {"protocolVersion": OLD, "capabilities": offered, "serverInfo": info}
+            return {
+                "protocolVersion": "2024-10-07" if self.has("draft") else OLD,
+                "capabilities": offered,
+                "serverInfo": info,
+            }
         if method in LISTS:
             return self.page(LISTS[method], params.get("cursor"))
         if method == "tools/call":

@@ -87,6 +87,10 @@ OVER_HTTP = [
     ("legacy,buffered", "buffered-stream unreachable", F, "GET -> no answer"),
     ("numbered", "unknown-id", F, '"id":999'),
     ("falsy", "ignored-id", F, '"id":0'),
+    ("gated", "refused-probe", W, "HTTP 401"),
+    ("draft", "draft-revision", W, "2024-10-07"),
+    ("plain", "content-type", F, "text/plain"),
+    ("late-id", "late-session-id", F, "Mcp-Session-Id"),
     ("protected", "login-needed", W, "401"),
 ]
 WITH_A_TOKEN = [

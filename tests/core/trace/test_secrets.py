@@ -123,7 +123,7 @@ def test_an_argument_that_is_called_task_id_is_left_alone():
 def test_a_credential_is_masked_where_a_server_quotes_it(quoted, shown):
     recorder = Recorder()
     recorder.conceal(TOKEN)
-    client = recorder.client({"name": "c"}, seed=SEED)
+    client = recorder.client({"name": "c"}, seed=SEED, revisions=["2026-07-28"])
     client.connection_made(now=0)
     [probe] = [action.route for action in client.drain() if isinstance(action, Send)]
     client.request_failed(probe, HttpError(401, f"bad token: {quoted}"), now=1)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mcp_core import BadResponse, CallTimeout, CatalogChanged, ConnectionLost, HttpError
+from mcp_core import BadResponse, CallTimeout, CatalogChanged, ConnectionLost, HttpError, Violation
 from tests.machines import tables
 
 from .site import DONE, ERAS, LEGACY, NEW, OLD, error, names
@@ -34,7 +34,7 @@ def test_a_refusal_that_is_not_modern_leads_to_the_handshake(connect, status, bo
     assert "mcp-method" not in site.sent("initialize")[0].headers
 
 
-@pytest.mark.parametrize("step", ["server/discover", "initialize", "GET"])
+@pytest.mark.parametrize("step", ["initialize", "GET"])
 @pytest.mark.parametrize("status", [401, 403, 407, 429, 500, 502, 503, None])
 def test_nothing_is_inferred_from_credentials_load_or_the_network(connect, step, status):
     site = connect(LEGACY, held=[step])
@@ -83,11 +83,83 @@ def test_a_probe_that_the_network_fails_late_does_not_wait_for_the_handshake(con
     assert site.ready.outcome.status == 504
 
 
-@pytest.mark.parametrize("code", [-32020, -32021])
-def test_a_modern_error_forbids_falling_back(connect, code):
+DOUBTFUL = [
+    *((status, body) for status in (401, 403, 429, 500, 503) for body in (b"", error(-32601))),
+    *((400, error(code)) for code in (-32020, -32021, -32022)),
+    (400, error(-32022, data={"supported": []})),
+]
+
+
+@pytest.mark.parametrize("era", [OLD, LEGACY])
+@pytest.mark.parametrize(("status", "body"), DOUBTFUL)
+def test_a_refusal_of_the_probe_alone_leads_to_the_handshake_and_is_not_remembered(
+    connect, era, status, body
+):
+    site = connect(era, held=["server/discover"])
+    site.take("server/discover").respond(status, body)
+    assert site.client.revision.name == era
+    assert [violation.rule for violation in site.seen(Violation)] == ["refused-probe"]
+    site.restart()
+    site.do("ping")
+    site.wait(1)
+    assert site.take("server/discover").open
+
+
+@pytest.mark.parametrize(("status", "body"), DOUBTFUL)
+def test_a_modern_server_whose_refusal_passes_is_probed_again_and_one_that_lasts_is_reported(
+    connect, status, body
+):
+    passing, lasting = (connect(NEW, held=["server/discover"]) for _ in range(2))
+    for site in (passing, lasting):
+        site.take("server/discover").respond(status, body)
+    passing.serve(passing.take("server/discover"))
+    lasting.take("server/discover").respond(status, body)
+    assert passing.client.revision.name == NEW and not passing.seen(Violation)
+    assert isinstance(lasting.ready.outcome, Exception) and len(lasting.sent("initialize")) == 1
+
+
+def test_a_server_that_refuses_everybody_gets_one_handshake(connect):
+    site = connect(OLD, held=["server/discover", "initialize"])
+    site.take("server/discover").respond(401)
+    site.take("initialize").respond(401, b"a key is needed")
+    assert str(site.ready.outcome) == "HTTP 401: a key is needed" and len(site.log) == 2
+
+
+def test_a_slow_refusal_of_the_probe_lets_the_handshake_finish(connect):
+    site = connect(OLD, held=["server/discover", "initialize"])
+    site.wait(6)
+    site.take("server/discover").respond(401)
+    site.serve(site.take("initialize"))
+    assert site.client.revision.name == OLD
+
+
+@pytest.mark.parametrize("begun", [False, True])
+def test_a_probe_whose_connection_breaks_says_nothing_of_the_era(connect, begun):
     site = connect(OLD, held=["server/discover"])
-    site.take("server/discover").respond(400, error(code))
-    assert site.ready.outcome.code == code and not site.sent("initialize")
+    probe = site.take("server/discover")
+    (probe.head() if begun else probe).cut()
+    assert isinstance(site.ready.outcome, ConnectionLost) and not site.sent("initialize")
+
+
+def test_a_probe_whose_stream_ends_with_no_response_leads_to_the_handshake(connect):
+    site = connect(OLD, held=["server/discover"])
+    site.take("server/discover").head().end()
+    assert site.client.revision.name == OLD
+
+
+@pytest.mark.parametrize("versions", [[], ["2099-01-01"]])
+def test_a_server_that_lists_none_of_our_revisions_may_still_take_the_handshake(connect, versions):
+    site = connect(OLD, held=["server/discover"])
+    site.take("server/discover").answer({"supportedVersions": versions})
+    assert site.client.revision.name == OLD
+
+
+@pytest.mark.parametrize("status", [406, 415, 422, 501])
+def test_a_legacy_stream_is_found_whichever_status_refuses_the_post(connect, status):
+    site = connect(LEGACY, held=["initialize"])
+    site.held.clear()
+    site.take("initialize").respond(status)
+    assert site.client.revision.name == LEGACY
 
 
 def test_a_wrong_url_is_reported_with_what_the_post_got(connect):

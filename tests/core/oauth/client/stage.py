@@ -97,7 +97,7 @@ class Host:
         self.errands, self.seen, self.unanswered = [], [], []
         self.script = lambda request, message: None
         self.binding = HttpClient(URL, auth=Authorizer(URL, OAuthSettings(**settings)))
-        self.session = ClientSession({"name": "host"}, seed=b"host", link=self.binding, revisions=[revision])
+        self.session = ClientSession({"name": "host"}, seed=b"host", link=self.binding, revisions=revision)
         self.binding.start(self.session, now=stage.now)
 
     def call(self, name, *, settle=True, **options):
