@@ -9,6 +9,8 @@ import threading
 
 from mcp_core import PipeServer
 
+from .forks import blank_in_forks
+
 _AT_A_TERMINAL = """\
 Serving MCP on standard input and output, until Ctrl-C. A host is meant to run this command.
 To try it yourself: mcp-sansio list "THIS COMMAND\""""
@@ -24,6 +26,7 @@ def claim_stdio() -> tuple[int, int]:
     if os.isatty(0) and sys.stderr is not None:
         print(_AT_A_TERMINAL, file=sys.stderr)
     reading, writing = os.dup(0), os.dup(1)
+    blank_in_forks(reading, writing)
     null = os.open(os.devnull, os.O_RDWR)
     os.dup2(null, 0)
     os.dup2(null if sys.stderr is None else 2, 1)

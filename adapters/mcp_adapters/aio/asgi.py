@@ -19,6 +19,7 @@ from mcp_core.http import Exchange, HttpServer, HttpSettings
 
 from ..app.job import log
 from ..app.server import ServerBase
+from ..forks import reset_in_forks
 from .driver import Driver
 from .loop import Event, Loop, Tasks, loop_key
 from .runtime import serving
@@ -198,6 +199,7 @@ def _before_exit(callback: Callable[[], object]) -> None:
 
             vars(both)["chained"] = True
             signal.signal(number, both)
+            reset_in_forks(number)
 
 
 class _Relay:

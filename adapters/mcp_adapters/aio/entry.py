@@ -12,7 +12,10 @@ from mcp_core import Misuse, PipeServer
 from mcp_core.errors import needs_extra
 
 from ..app.server import ServerBase
+from ..descriptors import raise_limit
+from ..forks import reset_in_forks
 from ..speed import uses
+from ..stderr import guard_stderr
 from ..stdio import claim_stdio, may_handle_sigterm, terminate
 from .loop import Task, Tasks, loop_key
 from .runtime import AioRuntime, serving
@@ -30,13 +33,22 @@ def run(main: Callable[[], Awaitable[None]], backend: str) -> None:
     with contextlib.suppress(RuntimeError):  # No loop is running, which is the normal case.
         anyio.lowlevel.current_token()
         raise Misuse("run() starts an event loop; inside one, await serve_stdio() or serve_http() instead")
+    interrupt = signal.getsignal(signal.SIGINT)
+
+    async def start() -> None:
+        if interrupt is signal.default_int_handler:  # The event loop has put its own in that one's place.
+            reset_in_forks(signal.SIGINT)
+        await main()
+
     with contextlib.suppress(KeyboardInterrupt):
         options = {"use_uvloop": True} if backend == "asyncio" and uses("uvloop") else {}
-        anyio.run(main, backend=backend, backend_options=options)
+        anyio.run(start, backend=backend, backend_options=options)
 
 
 async def serve_stdio(server: ServerBase) -> None:
     reading, writing = claim_stdio()
+    guard_stderr()
+    raise_limit(server.limits.http_connections)
     async with serving(server) as runtime:
         channel = PipeServer(runtime.hub)
         with on_terminate(runtime, functools.partial(terminate, channel)):
@@ -49,6 +61,7 @@ def on_terminate(runtime: AioRuntime, step: Callable[[float], object]) -> Iterat
 
     async def listen(told: list[Callable[[], None]]) -> None:
         with anyio.open_signal_receiver(signal.SIGTERM) as signals:
+            reset_in_forks(signal.SIGTERM)
             async for _ in signals:
                 for tell in list(told):
                     tell()

@@ -14,8 +14,11 @@ from mcp_core.http import HttpConnection, HttpServer, HttpSettings
 
 from ..app.job import log
 from ..app.server import ServerBase
+from ..descriptors import accept, raise_limit
+from ..forks import close_in_forks
 from ..sockets import describe, dial, listen, peer_has_closed, tune
 from ..speed import request_reader
+from ..stderr import guard_stderr
 from .driver import Driver
 from .entry import on_terminate
 from .loop import Tasks, wait_readable, wait_writable
@@ -30,7 +33,7 @@ class TlsStream(Stream):
     """TLS on top of a socket's stream."""
 
     def __init__(self, connection: ssl.SSLSocket) -> None:
-        self._socket = connection
+        self._socket = close_in_forks(connection)
         connection.setblocking(False)
 
     async def receive(self) -> bytes:
@@ -98,8 +101,10 @@ async def serve_http(
     server: ServerBase, address: str | int, settings: HttpSettings | None, task_status: Any
 ) -> None:
     """Serve until SIGTERM or cancellation. Either way, the work that was accepted is finished first."""
+    guard_stderr()
+    raise_limit(server.limits.http_connections)
     listener, origin = listen(address)
-    with listener:
+    with close_in_forks(listener):
         async with serving(server) as runtime:
             http, connections = runtime.new_http(settings), Tasks(runtime.driver.loop)
             try:
@@ -132,7 +137,7 @@ async def _accept(listener: socket.socket, runtime: AioRuntime, http: HttpServer
         await wait_readable(listener.fileno())
         try:
             for _ in range(64):
-                connections.spawn(serve, listener.accept()[0])
+                connections.spawn(serve, accept(listener))
         except (BlockingIOError, ConnectionError):
             continue
         except OSError as error:  # Out of descriptors, most likely. Some will be freed.

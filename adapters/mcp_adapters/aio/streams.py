@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Generic, TypeVar
 
+from ..forks import close_in_forks
 from .loop import Loop, wait_readable, wait_writable
 
 _T = TypeVar("_T")
@@ -94,7 +95,7 @@ class SocketStream(_WatchedStream):
 
     def __init__(self, connection: socket.socket) -> None:
         super().__init__(connection.fileno(), connection.recv, connection.fileno(), connection.send)
-        connection.setblocking(False)
+        close_in_forks(connection).setblocking(False)
 
 
 class ThreadStream(Stream):

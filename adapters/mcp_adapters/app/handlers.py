@@ -34,7 +34,11 @@ class Handler:
         arguments, parameter = self._bind(job.call), self.signature.context_parameter
         if parameter is not None:
             arguments = {**arguments, parameter: self._context(job)}
-        return self.function(**arguments)
+        try:
+            return self.function(**arguments)
+        except BaseException as error:
+            job.exit_if_forked(error)  # In a child, no event loop waits for this thread.
+            raise
 
     def finish(self, value: Any, job: Job) -> Object | InputRequired:
         return job.suspend(value) if isinstance(value, InputRequired) else self._result(value, job.call)

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import contextvars
 import logging
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 from mcp_core import Hub, InputRequired, Misuse, ProtocolError, ServerCall, ToolError, UrlElicitationRequired
 from mcp_core.text import excerpt
 from mcp_core.wire.codec import Object, TooLarge, member
+
+from ..forks import exit_fork
 
 if TYPE_CHECKING:
     from mcp_core.bindings.http_server.pages import Route
@@ -33,6 +36,7 @@ class Runtime(Protocol):
     hub: Hub
     server: ServerBase
     routes: dict[str, Route]
+    pid: int
     awaits: ClassVar[bool]
     """Whether it can run an `async def`."""
 
@@ -64,7 +68,12 @@ class Job:
     def suspend(self, needed: InputRequired) -> InputRequired:
         return InputRequired(needed.requests, {"once": self.once, "state": needed.state})
 
+    def exit_if_forked(self, error: BaseException) -> None:
+        if os.getpid() != self.runtime.pid:
+            exit_fork(error)
+
     def failure(self, error: BaseException) -> Outcome:
+        self.exit_if_forked(error)
         causes = _leaves(error)
         real = [cause for cause in causes if not isinstance(cause, Suspended)]
         if not real:

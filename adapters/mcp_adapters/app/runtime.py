@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import time
 from collections.abc import Callable, Coroutine
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -64,6 +65,7 @@ class RuntimeBase:
         self.routes: dict[str, Route] = {}
         """Shared with each of its HTTP servers."""
         self._meter: Meter | None = None
+        self.pid = os.getpid()
         self._driver = driver
         self._trace = server._trace
         self._spans = None if server._telemetry is None else server._telemetry._for_server(hub, self.submit)

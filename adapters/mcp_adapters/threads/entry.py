@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 from mcp_core import PipeServer
 
 from ..app.server import ServerBase
+from ..descriptors import raise_limit
+from ..forks import reset_in_forks
+from ..stderr import guard_stderr
 from ..stdio import claim_stdio, may_handle_sigterm, terminate
 from .pump import Pump
 from .runtime import serving
@@ -32,6 +35,8 @@ def run(server: ServerBase, http: str | int | None, settings: "HttpSettings | No
 def serve_stdio(server: ServerBase) -> None:
     server._registrations.check_plain()  # Check first, since taking over stdio cannot be undone.
     stream = PipeStream(*claim_stdio())
+    guard_stderr()
+    raise_limit(server.limits.http_connections)
     with serving(server) as runtime:
         driver = runtime.driver
         channel = driver.take(lambda now: PipeServer(runtime.hub))
@@ -51,6 +56,7 @@ def on_terminate(callback: Callable[[], object]) -> Iterator[None]:
         yield
         return
     signal.signal(signal.SIGTERM, lambda number, frame: callback())
+    reset_in_forks(signal.SIGTERM)
     try:
         yield
     finally:

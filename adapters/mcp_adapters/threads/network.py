@@ -14,8 +14,11 @@ from mcp_core.http import HttpConnection, HttpSettings
 from ..app.job import log
 from ..app.pool import ThreadGroup
 from ..app.server import ServerBase
+from ..descriptors import accept, raise_limit
+from ..forks import close_in_forks
 from ..sockets import describe, listen, peer_has_closed, tune
 from ..speed import request_reader
+from ..stderr import guard_stderr
 from .entry import on_terminate
 from .runtime import ThreadRuntime, serving
 from .streams import CHUNK, SocketStream, ready
@@ -64,10 +67,12 @@ class ClientStream(SocketStream):
 
 def serve_http(server: ServerBase, address: str | int, settings: HttpSettings | None) -> None:
     """Serve until SIGTERM or Ctrl-C. Either way, the work that was accepted is finished first."""
+    guard_stderr()
+    raise_limit(server.limits.http_connections)
     listener, origin = listen(address)
     signals: list[None] = []
     with (
-        listener,
+        close_in_forks(listener),
         serving(server) as runtime,
         Site(runtime, listener, settings),
         on_terminate(lambda: signals.append(None)),
@@ -117,7 +122,7 @@ class Site:
         while not self._closing.is_set():
             try:
                 if ready([self._listener.fileno()], timeout=SLICE):
-                    self._connections.spawn(self._serve, self._listener.accept()[0])
+                    self._connections.spawn(self._serve, accept(self._listener))
             except (BlockingIOError, ConnectionError):
                 continue
             except (OSError, RuntimeError) as error:  # Out of descriptors or threads. Some will be freed.

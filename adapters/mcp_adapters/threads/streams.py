@@ -8,6 +8,8 @@ import sys
 import threading
 from typing import Protocol
 
+from ..forks import close_in_forks
+
 CHUNK = 65536
 
 
@@ -27,7 +29,7 @@ class SocketStream:
     """A blocking socket."""
 
     def __init__(self, connection: socket.socket) -> None:
-        self._socket = connection
+        self._socket = close_in_forks(connection)
         connection.setblocking(True)
 
     def receive(self) -> bytes:
