@@ -173,9 +173,15 @@ class Publish:
 
 @define(eq=False)
 class Scan:
-    """Pass the list of values whose keys start with `prefix` to `Hub.stored`."""
+    """Pass the list of values whose keys start with `prefix` to `Hub.stored`.
+
+    Only the first `limit` are needed, in the order of their keys, and with `after` only those whose key
+    is greater than `prefix + after`. A store may ignore both, and pass them all.
+    """
 
     prefix: str
+    after: str = field(default="", kw_only=True)
+    limit: int | None = field(default=None, kw_only=True)
 
 
 @define(eq=False)

@@ -1,5 +1,7 @@
 """A store's keys in memory, within a size. It refuses what does not fit, and evicts nothing."""
 
+import heapq
+
 from ..actions import Load, Save, Scan, StoreRequest, Swap
 
 DEFAULT_BYTES = 256 * 1024 * 1024
@@ -34,8 +36,11 @@ class Memory:
                     return found
                 self._put(key, wanted, now, ttl)
                 return wanted
-            case Scan(prefix):
-                return [v for key, (v, end) in self._items.items() if key.startswith(prefix) and now < end]
+            case Scan(prefix, after=after, limit=limit):
+                start = after and prefix + after
+                live = (key for key, (_, end) in self._items.items() if key.startswith(prefix) and now < end)
+                keys = heapq.nsmallest(limit or len(self._items), (key for key in live if key > start))
+                return [self._items[key][0] for key in keys]
         return None
 
     def _get(self, key: str, now: float) -> bytes | None:

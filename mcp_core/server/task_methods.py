@@ -85,14 +85,15 @@ def _list(call: ServerCall) -> None:
     after = "" if cursor is None else read_cursor("tasks", cursor)
 
     def scanned(values: list[bytes]) -> None:
-        stored = (_current(call, Record.load(value)) for value in values)
-        records = sorted((record for record in stored if record and record.id > after), key=lambda r: r.id)
-        result: Object = {"tasks": [_write(call, record) for record in records[:_PAGE]]}
+        records = sorted((each for each in map(Record.load, values) if each.id > after), key=lambda r: r.id)
+        # One that has expired still counts towards the page, or the list would seem to end there.
+        current = (_current(call, record) for record in records[:_PAGE])
+        result: Object = {"tasks": [_write(call, record) for record in current if record]}
         if len(records) > _PAGE:
             result["nextCursor"] = write_cursor("tasks", records[_PAGE - 1].id)
         call.answer(result)
 
-    _from_store(call, Scan(prefix), scanned)
+    _from_store(call, Scan(prefix, after=after, limit=_PAGE + 1), scanned)
 
 
 def _on_task(act: Callable[[ServerCall, Record, LiveTask | None], None]) -> Callable[[ServerCall], None]:

@@ -61,6 +61,7 @@ class SimulatedStore:
                 replica.receive(request.data, now=now)
             hub.stored(request, now=now)
         else:
-            found = [value for key, value in self.values.items() if key.startswith(request.prefix)]
-            hub.stored(request, found, now=now)
+            values, start = self.values, request.after and request.prefix + request.after
+            keys = sorted(key for key in values if key.startswith(request.prefix) and key > start)
+            hub.stored(request, [values[key] for key in keys[: request.limit]], now=now)
         return True

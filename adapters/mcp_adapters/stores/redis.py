@@ -107,7 +107,14 @@ class RedisStore:
     def _scan(self, request: StoreRequest) -> list[bytes]:
         assert isinstance(request, Scan)
         pattern = re.sub(r"[][*?\\]", r"\\\g<0>", self._prefix + request.prefix) + "*"
-        return self._primary.values(self._primary.keys(pattern))
+        start = (request.after and self._prefix + request.prefix + request.after).encode()
+        keys = sorted(key for key in self._primary.keys(pattern) if key > start)
+        found: list[bytes] = []
+        # Some may expire before they are read, and a short page would look like the last.
+        while keys and (missing := (request.limit or len(keys) + len(found)) - len(found)):
+            found += self._primary.values(keys[:missing])
+            del keys[:missing]
+        return found
 
     def __repr__(self) -> str:
         return f"<RedisStore {self._place}>"

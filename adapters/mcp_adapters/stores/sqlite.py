@@ -101,9 +101,14 @@ class SqliteStore:
                     return found
                 self._put(db, key, wanted, now + ttl)
                 return wanted
-            case Scan(prefix):
-                query = "SELECT value FROM items WHERE namespace = ? AND key BETWEEN ? AND ? AND expires > ?"
-                rows = db.execute(query, (self._namespace, prefix, f"{prefix}\U0010ffff", now))
+            case Scan(prefix, after=after, limit=limit):
+                query = (
+                    f"SELECT value FROM items WHERE namespace = ? AND key {'>' if after else '>='} ? "
+                    "AND key <= ? AND expires > ? ORDER BY key LIMIT ?"
+                )
+                rows = db.execute(
+                    query, (self._namespace, prefix + after, f"{prefix}\U0010ffff", now, limit or -1)
+                )
                 return [value for [value] in rows]
             case Publish(data):
                 query = "INSERT INTO bus (namespace, expires, data) VALUES (?, ?, ?)"

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.adapters.stores.programs import command, until
+from tests.adapters.stores.programs import command
 from tests.adapters.stores.wire import META, STATELESS, Visitor, text
 
 from .running import alive

@@ -52,6 +52,13 @@ def test_a_prefix_is_text_and_not_a_pattern(connect):
     assert store.perform([Scan(prefix) for prefix in prefixes]) == [[prefix.encode()] for prefix in prefixes]
 
 
+def test_a_scan_gives_only_the_page_that_is_asked_for(connect):
+    store = connect()
+    store.perform([Save(f"k/{name}", name.encode(), 60) for name in "dbeac"] + [Save("l/a", b"other", 60)])
+    pages = [Scan("k/", after=after, limit=2) for after in ("", "b", "d", "e")]
+    assert store.perform(pages) == [[b"a", b"b"], [b"c", b"d"], [b"e"], []]
+
+
 def test_keys_expire_unless_a_load_keeps_them(connect):
     store = connect()
     store.perform([Save("k/kept", b"1", 0.3), Load("k/kept", 60), Load("k/kept", 0.001)])

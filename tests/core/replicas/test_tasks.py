@@ -1,7 +1,8 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_core import InputRequired, Save
+from mcp_core import Hub, InputRequired, Save, Scan
 
 from .fleet import NEW, OLD, QUESTION, Caller, Fleet, text
 
@@ -99,6 +100,25 @@ def test_a_worker_that_cannot_be_asked_keeps_its_task_by_renewing_its_lease(flee
     answer = caller.ask(b, "tasks/get", taskId=task_id)
     fleet.advance(fleet.limits.replica_timeout)
     assert answer.result["status"] == "working"
+
+
+@pytest.mark.parametrize("knows_pages", [True, False])
+def test_a_page_of_tasks_loads_one_page_and_a_store_may_give_more(fleet, a, b, knows_pages, monkeypatch):
+    def stored(request, value=None, *, now):
+        if isinstance(request, Scan):
+            everything = [data for key, data in fleet.store.values.items() if key.startswith(request.prefix)]
+            loaded.append(len(value := value if knows_pages else everything))
+        Hub.stored(b.hub, request, value, now=now)
+
+    caller, loaded, listed, more = Caller(fleet, OLD, a), [], [], {}
+    started = [caller.start_task(a) for _ in range(210)]
+    monkeypatch.setattr(b.hub, "stored", stored)
+    for _ in range(3):
+        page = caller.ask(b, "tasks/list", **more).result
+        listed += [task["taskId"] for task in page["tasks"]]
+        more = {"cursor": page.get("nextCursor")}
+    assert (listed, more) == (sorted(started), {"cursor": None})
+    assert loaded == ([101, 101, 10] if knows_pages else [210] * 3)
 
 
 def test_whoever_waits_for_a_task_that_expires_is_answered(fleet, a, b):
