@@ -2,10 +2,12 @@
 
 import re
 
+import attrs
+
 from ..bindings.headers import JSON, SSE
 from ..bindings.http_client.fetch import HttpRequest, HttpResponse, Transport
 from ..bindings.urls import Url, is_loopback
-from ..errors import AuthError, CallError, CallTimeout, HttpError, RemoteError
+from ..errors import METHOD_NOT_FOUND, AuthError, CallError, CallTimeout, HttpError, RemoteError
 from ..oauth.client.challenge import Challenge, read_challenge
 from ..oauth.client.discovery import Provider, discover
 from ..oauth.client.errors import NotOAuth
@@ -87,6 +89,27 @@ def check_challenge(visit: Visit, transport: Transport, url: Url, *, let_in: boo
         visit.violate("bad-oauth", "the authorization server does not advertise PKCE with S256", evidence)
     visit.report.passed("oauth", f"the challenge leads to {provider.issuer}")
     return True
+
+
+def other_transports(url: Url) -> list[Url]:
+    """Where a server that is at this URL would usually have its other transports."""
+    web, socket = as_http(url), "wss" if url.secure else "ws"
+    base = re.sub("/(mcp|sse)$", "", path := web.path.rstrip("/"))
+    if path.endswith("/sse"):
+        return [attrs.evolve(web, scheme=scheme, path=f"{base}/mcp") for scheme in (web.scheme, socket)]
+    return [attrs.evolve(web, scheme=socket), attrs.evolve(web, path=f"{base}/sse")]
+
+
+def check_transport(visit: Visit, url: Url) -> Script[None]:
+    """For a protected server. The visit's binding has no credentials, and is for another transport."""
+    if (yield from visit.connect()) is not None:
+        return
+    if visit.report.server not in (None, visit.server_name):
+        return  # Another server lives at that path.
+    [outcome] = yield from visit.finish(visit.request("tools/list"))
+    if isinstance(outcome, dict) or (isinstance(outcome, RemoteError) and outcome.code == METHOD_NOT_FOUND):
+        evidence = f"{url} with no token -> {excerpt(quote(visit.session.greeting), 100)}"
+        visit.violate("open-transport", f"it wants a token over HTTP, and none at {url}", evidence)
 
 
 def _discover(

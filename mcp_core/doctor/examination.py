@@ -1,26 +1,36 @@
 """The order of an examination: a series of sessions, one at a time, since a server may allow no more."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
+from ..bindings.http_client.choice import binding_for_url
 from ..bindings.http_client.client import HttpClient
 from ..bindings.http_client.pool import Pool
 from ..bindings.http_client.websocket import WebSocketClient
 from ..bindings.pipe_client import ClientBinding
+from ..bindings.urls import Url
 from ..errors import CallError, CallTimeout, ConnectionLost, HttpError, LoginRequired
 from ..limits import Limits
 from ..revisions import Revision, select
-from ..wire.codec import Object, member
+from ..wire.codec import Object
 from . import access, lists, methods, web
 from .report import Report
 from .strict import quote
 from .visit import Script, Visit
 
-_Plan: TypeAlias = tuple[list[str], Callable[[Visit], Script[None]]]
 _Network: TypeAlias = HttpClient | WebSocketClient
 
 _PROBE = 3.0
 _LONGEST_CALL = 10
+
+
+class _Plan(NamedTuple):
+    """One visit. With a `url`, it goes there with no credentials, and not by the driver's binding."""
+
+    revisions: list[str]
+    script: Callable[[Visit], Script[None]]
+    url: Url | None = None
 
 
 class Examination:
@@ -53,6 +63,7 @@ class Examination:
         self._examined: list[Revision] = []
         self._claimed: list[object] = []
         self._protected = False
+        self._other_transports: list[Url] = []
         self._plans = self._plan()
         self._next: _Plan | None = None
 
@@ -63,7 +74,9 @@ class Examination:
 
     def visit(self, binding: ClientBinding, *, seed: bytes, now: float) -> Visit:
         assert self.pending and self._next is not None
-        (revisions, script), self._next = self._next, None
+        (revisions, script, url), self._next = self._next, None
+        if url is not None:
+            binding = binding_for_url(url.absolute, proxies=self._proxies, limits=self.limits)
         visit = Visit(self.report, binding, revisions, self.limits, seed)
         if isinstance(binding, _Network):
             self.report.secrets.add_request(binding.url, binding.headers)
@@ -73,7 +86,9 @@ class Examination:
 
     def _plan(self) -> Iterator[_Plan]:
         report = self.report
-        yield list(self._revisions), self._first
+        yield _Plan(list(self._revisions), self._first)
+        for url in self._other_transports:
+            yield _Plan(list(self._revisions), functools.partial(access.check_transport, url=url), url)
         if not self._examined:
             return
         best = self._examined[0]
@@ -82,7 +97,7 @@ class Examination:
             if revision.stateless and not best.stateless and name not in self._claimed:
                 report.revisions[name] = False  # The first session offered it.
             elif revision is not best:
-                yield [name], self._other
+                yield _Plan([name], self._other)
         report.revisions = {name: report.revisions[name] for name in self._revisions}
         said = {True: "speaks", False: "not", None: "unknown:"}
         groups = {word: [n for n, got in report.revisions.items() if got is v] for v, word in said.items()}
@@ -92,7 +107,7 @@ class Examination:
         if report.transport != "stdio":
             for check in ("sessions", "streams", "buffering"):
                 report.unknown(check, "there is no such thing in this transport and revision")
-            yield [best.name], self._foreign
+            yield _Plan([best.name], self._foreign)
 
     def _first(self, visit: Visit) -> Script[None]:
         report, session, binding = self.report, visit.session, visit.binding
@@ -103,9 +118,7 @@ class Examination:
             if isinstance(binding, HttpClient) and binding.legacy is not None:
                 report.transport = "HTTP+SSE"
         if error is None:
-            info = session.server.info if session.server else None
-            name, version = member(info, "name"), member(info, "version")
-            report.server = f"{name} {version or ''}".strip() if name else None
+            report.server = visit.server_name
             report.revisions[session.revision.name] = True
             report.passed("connection", f"ready in {(visit.now - started) * 1000:.0f} ms")
             self._claimed = session.claimed
@@ -113,6 +126,8 @@ class Examination:
         if isinstance(binding, _Network) and not isinstance(error, CallTimeout):
             pool = Pool(visit.agenda, self.limits, self._proxies)
             self._protected = yield from access.check_challenge(visit, pool, binding.url, let_in=not error)
+            if self._protected:
+                self._other_transports = access.other_transports(binding.url)
             if isinstance(error, HttpError) and error.status in (400, 404, 405):
                 yield from access.check_legacy_stream(visit, pool, binding.url, binding.headers)
             pool.close()

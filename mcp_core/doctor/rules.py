@@ -315,6 +315,13 @@ RULES = {
         "A server must check Origin, and refuse a foreign one with 403.",
         "Allow only the origins that you know, unless every web page is meant to use it.",
     ),
+    "open-transport": Rule(
+        "oauth",
+        "fault",
+        "A server that wants a token wants one over every transport.",
+        "Check the token there too, or turn that transport off. Much ASGI middleware sees only HTTP "
+        "requests, so WebSocket goes round it, and a proxy may guard only one path.",
+    ),
     "no-challenge": Rule(
         "oauth",
         "warning",

@@ -27,7 +27,7 @@ from ..limits import Limits
 from ..machine.agenda import Machine, Timer
 from ..machine.requests import Outcome
 from ..version import VERSION
-from ..wire.codec import Object
+from ..wire.codec import Object, member
 from .report import Report
 from .strict import StrictSession
 
@@ -85,6 +85,13 @@ class Visit(Machine):
     @property
     def now(self) -> float:
         return self.agenda.now
+
+    @property
+    def server_name(self) -> str | None:
+        """With its version."""
+        info = self.session.server.info if self.session.server else None
+        name, version = member(info, "name"), member(info, "version")
+        return f"{name} {version or ''}".strip() if name else None
 
     def poke(self) -> None:
         """Check whether the script's wait is over. A timer does it, so no script runs inside an input."""

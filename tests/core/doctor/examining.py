@@ -68,7 +68,8 @@ class Web:
         has, session = self.scripted.has, headers.get("mcp-session-id")
         if "well-known" in path:
             return self.metadata(path)
-        if has("protected") and ("authorization" not in headers or has("echo")):
+        guarded = has("protected") and not (has("open-sse") and path == "/sse")
+        if guarded and ("authorization" not in headers or has("echo")):
             challenge = f'Bearer resource_metadata="{ORIGIN}/.well-known/oauth-protected-resource/mcp"'
             challenge = "Bearer" if has("no-metadata") or has("intranet") else challenge
             echo = f"{'.' * 480}{headers.get('authorization')}"  # So placed that an excerpt cuts it.

@@ -95,6 +95,7 @@ OVER_HTTP = [
 ]
 WITH_A_TOKEN = [
     ("any-origin", "any-origin", W, "doctor.invalid"),
+    ("open-sse", "open-transport", F, "/sse with no token"),
     ("unchallenging", "no-challenge", W, "WWW-Authenticate: (none)"),
     ("no-metadata", "no-oauth", W, "oauth-protected-resource -> HTTP 404"),
     ("wrong-resource", "bad-oauth", F, "127.0.0.1:2"),
