@@ -17,13 +17,17 @@ import attrs
 from mcp_core import Misuse
 from mcp_core.errors import check_type
 
+from . import descriptors
 from .environment import minimal_environment
+from .forks import close_in_forks
 
 if sys.platform == "win32":
     from .windows_job import Job
 
     _APART = subprocess.CREATE_NO_WINDOW  # A hidden console, which the host's Ctrl-C does not reach.
 else:
+    from .watchdog import Watchdog
+
     _APART = 0
 
 _BATCH = (".bat", ".cmd")
@@ -130,11 +134,16 @@ class Child:
             cwd=command.cwd,
             start_new_session=True,
             creationflags=_APART,
+            preexec_fn=descriptors.restore_limit,
         )
         if sys.platform == "win32":
             self._job = Job(process.pid)
+        else:
+            self._watchdog = Watchdog(process.pid)
         assert process.stdin and process.stdout and process.stderr
         self.stdin, self.stdout, self.stderr = process.stdin, process.stdout, process.stderr
+        for each in (self.stdin, self.stdout, self.stderr):
+            close_in_forks(each)
         self._gone = False
         _running.add(self)
 
@@ -174,6 +183,7 @@ class Child:
                 self._process.kill()  # It may have been refused a place in the job.
         else:
             self._signal(signal.SIGKILL)
+            self._watchdog.close()
         self._gone = True  # Its id may now be given to another process.
         _running.discard(self)
 

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.adapters.stores.programs import command
+from tests.adapters.stores.programs import command, until
 from tests.adapters.stores.wire import META, STATELESS, Visitor, text
 
 from .running import alive
@@ -179,3 +179,19 @@ def test_a_child_forked_under_uvicorn_can_be_terminated():
     with started([sys.executable, FORKING, "uvicorn"], True) as server:
         assert [server.call(name) for name in ("terminate", "terminate_async")] == ["-15"] * 2
         assert server.call("pool") == "[1, 2]"
+
+
+def test_a_backend_gets_the_descriptor_limit_that_the_gateway_was_given(tmp_path):
+    backend = ["sh", "-c", f'ulimit -Sn > "{tmp_path}/limit"; cat']
+    with gateway(tmp_path, backend, "ulimit -Sn 1000") as running:
+        assert until(lambda: (tmp_path / "limit").exists() and (tmp_path / "limit").read_text()) == "1000\n"
+        if sys.platform == "linux":
+            assert resource.prlimit(running.process.pid, resource.RLIMIT_NOFILE)[0] > 1000
+
+
+def test_a_backend_that_ignores_everything_does_not_outlive_a_killed_gateway(tmp_path):
+    pids = tmp_path / "pids"
+    with gateway(tmp_path, ["sh", "-c", f'trap "" TERM; sleep 30 & echo $$ $! > "{pids}"; wait']) as running:
+        family = until(lambda: pids.exists() and pids.read_text().split())
+        os.killpg(running.process.pid, signal.SIGKILL)
+        until(lambda: not any(map(alive, family)))
