@@ -265,13 +265,17 @@ class LiveList:
         return self._shown and all(self._session.capabilities.get(topic) is None for topic in TOPICS)
 
     def _fetch(self, paging: Paging) -> None:
-        may_be_ignored = self._unsupported_failure(paging) == NO_ANSWER
+        may_be_ignored = self._unsupported_failure(paging) == NO_ANSWER or self._guessing(paging)
         self._request = self._requests.send(
             self.kind.method,
             {} if paging.cursor is None else {"cursor": paging.cursor},
             lambda outcome: self._take(paging, outcome),
             timeout=self._limits.lookup_timeout if may_be_ignored else self._limits.call_timeout,
         )
+
+    def _guessing(self, paging: Paging) -> bool:
+        """Nothing shows that the server has this list, so any answer but a list means that it has none."""
+        return not self._declared and not self.items and not paging.pages
 
     def _unsupported_failure(self, paging: Paging) -> FailureKind | None:
         """The failure, besides -32601, that would mean that the server does not have this list.
@@ -293,7 +297,9 @@ class LiveList:
         except CallError as error:
             if isinstance(error, RemoteError) and error.code == METHOD_NOT_FOUND and not paging.pages:
                 self._publish(paging)
-            elif failure_kind(error) == means_unsupported:
+            elif failure_kind(error) == means_unsupported or (
+                self._guessing(paging) and isinstance(error, RemoteError | BadResponse | CallTimeout)
+            ):
                 if isinstance(error, CallTimeout):
                     self._ignored = True
                     self._agenda.emit(Violation("unanswered", f"{error}, so that list counts as empty"))

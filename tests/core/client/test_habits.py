@@ -103,6 +103,16 @@ def test_a_server_that_declares_no_list_at_all_is_asked_for_the_one_that_is_read
     assert prompts.outcome["prompts"] == [] and rules(s) == []
 
 
+@pytest.mark.parametrize(
+    "react", [lambda s: s.answer("tools/list"), lambda s: s.refuse("tools/list", -32603), lambda s: s.wait(5)]
+)
+def test_a_list_that_was_not_declared_is_empty_whatever_else_the_server_answers(react):
+    s = connected(OLD, {})
+    read = s.do("read_list", "tools")
+    react(s)
+    assert (read.outcome["tools"], read.outcome["stale"]) == ([], False)
+
+
 class Piped:
     """A client of the handshake era with one open call, and the standard output of its server."""
 

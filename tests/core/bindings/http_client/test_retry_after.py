@@ -1,10 +1,12 @@
 """What the client does by itself waits for `Retry-After`."""
 
+import gzip
 import pickle
 
 import pytest
 
-from mcp_core import Disconnected
+from mcp_core import ClientSession, Disconnected
+from mcp_core.http import binding_for_url
 
 from .site import ERAS, NEW, OLD, notice
 
@@ -109,3 +111,18 @@ def test_no_wait_is_longer_than_an_hour(connect):
     site.take("GET").respond(429, b"", {"retry-after": "999999999"})
     site.wait(3600)
     assert site.take("GET").open
+
+
+@pytest.mark.parametrize(("coding", "said"), [("gzip", "503: busy"), ("br", "503 (retry")])
+def test_a_refused_websocket_waits_and_its_reason_is_decoded(coding, said):
+    binding, body = binding_for_url("ws://mcp.test/mcp"), gzip.compress(b"busy")
+    client = ClientSession({"name": "host"}, seed=b"seed", link=binding)
+    binding.start(client, now=0)
+    channel = client.drain()[0].channel
+    channel.connection_made(now=0)
+    channel.receive_data(
+        f"HTTP/1.1 503 X\r\nretry-after: 30\r\ncontent-encoding: {coding}\r\n\r\n".encode() + body, now=0
+    )
+    channel.connection_lost("closed", now=0)
+    [lost] = [action for action in client.drain() if isinstance(action, Disconnected)]
+    assert lost.retry_in == 30 and said in str(lost.error)
