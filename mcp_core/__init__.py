@@ -78,6 +78,7 @@ from .server.session import ServerSession
 if TYPE_CHECKING:
     from .bindings.pipe_client import PipeClient
     from .client.call import Call
+    from .client.pauses import CallPaused, PausedCall
     from .client.questions import Question
     from .client.session import ClientSession
 else:
@@ -86,6 +87,8 @@ else:
         "Call": ".client.call",
         "ClientSession": ".client.session",
         "PipeClient": ".bindings.pipe_client",
+        "CallPaused": ".client.pauses",
+        "PausedCall": ".client.pauses",
         "Question": ".client.questions",
     }
 
@@ -110,6 +113,7 @@ __all__ = [
     "Call",
     "CallCancelled",
     "CallError",
+    "CallPaused",
     "CallTimeout",
     "CatalogChanged",
     "Channel",
@@ -138,6 +142,7 @@ __all__ = [
     "Misuse",
     "Notified",
     "Open",
+    "PausedCall",
     "Peer",
     "PipeClient",
     "PipeServer",

@@ -55,6 +55,7 @@ if TYPE_CHECKING:
     from mcp_core.oauth.server import Introspection, InvalidToken, JwtVerifier, Protection, StaticTokens
 
     from .aio.client import Client, Events, ToolCall
+    from .app.callbacks import asking_call
     from .app.context import Answer, BlockingContext, Context
     from .app.events import Event, Overflow
     from .app.listing import Listing
@@ -82,6 +83,7 @@ _HOMES = {
     "mcp_core.oauth.server": "Introspection InvalidToken JwtVerifier Protection StaticTokens",
     ".aio.client": "Client Events ToolCall",
     ".app.context": "Answer BlockingContext Context",
+    ".app.callbacks": "asking_call",
     ".app.events": "Event Overflow",
     ".app.listing": "Listing",
     ".app.routes": "Request Response",
@@ -170,6 +172,7 @@ __all__ = [
     "UrlElicitationRequired",
     "Violation",
     "WorkloadIdentity",
+    "asking_call",
     "open_store",
 ]
 

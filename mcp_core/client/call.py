@@ -45,7 +45,7 @@ STATES: dict[str, dict[str, str]] = {
 
 
 class Call:
-    """A client's call, the same through rounds, retries and polls. Drivers read it and set only `tag`."""
+    """A client's call, through all its rounds, retries and polls. Drivers only set `tag` and `caller`."""
 
     # Most calls never use these, so the defaults live on the class and cost nothing to set up.
     tool: str | None = None
@@ -57,6 +57,14 @@ class Call:
     """The highest progress in the current round. A handler that runs again counts again from the start."""
     task_id: str | None = None
     tag: Any = None
+    caller: Any = None
+    """The driver's note of who made the call. It is handed back in the `candidates` of a question."""
+    capabilities: Object | None = None
+    """What the driver can answer for this call, beyond what the session declares."""
+    paused = False
+    """It ended by being paused, and another call is to finish it."""
+    held: tuple[str, dict[str, Question]] | None = None
+    """While it is paused and still open: the token in its record, and its questions by their keys there."""
     request: Request[Call] | None = None
     wire_id: int | None = None
     """The id of its latest request, not counting polls."""
@@ -95,8 +103,8 @@ class Call:
     @property
     def status(self) -> str:
         """`working`, `input_required`, `completed`, `failed` or `cancelled`, task or no task."""
-        if self.outcome is None:
-            return "input_required" if self.questions else "working"
+        if self.outcome is None or self.paused:
+            return "input_required" if self.questions or self.paused else "working"
         if isinstance(self.outcome, CallError):
             return "cancelled" if isinstance(self.outcome, CallCancelled) else "failed"
         return "completed"

@@ -23,7 +23,7 @@ from ..machine.agenda import Timer
 from ..machine.requests import Outcome, Requests
 from ..protocol.inputs import ELICIT, METHODS_WITH_ROUNDS
 from ..protocol.lists import TOOLS
-from ..protocol.meta import LISTS_CHANGED
+from ..protocol.meta import CLIENT_CAPABILITIES, LISTS_CHANGED
 from ..protocol.tasks import read_created
 from ..text import excerpt
 from ..wire.codec import Object, member
@@ -104,6 +104,8 @@ class CallFlow:
         on_end = functools.partial(self._answered, call)
         meta = self._requests.meta
         meta = {**(call.proxied if meta and call.proxied else meta), "progressToken": call.id}
+        if call.capabilities and CLIENT_CAPABILITIES in meta:
+            meta[CLIENT_CAPABILITIES] = {**meta[CLIENT_CAPABILITIES], **call.capabilities}
         call.state = STATES[call.state]["send"]  # `move`, inlined because every call passes here.
         call.request = self._requests.send(call.method, params, on_end, call=call, meta=meta)
         call.wire_id = call.request.id
@@ -119,12 +121,12 @@ class CallFlow:
         step = self.ping if call.method in ("ping", "server/discover") else self.send
         self._outbound.proceed(call, step if call.tool is None else self.look_up)
 
-    def follow(self, call: Call, task_id: str) -> None:
+    def follow(self, call: Call, task_id: str, answers: Object | None = None) -> None:
         if self._server.revision.tasks == "none":
             self._outbound.end(call, Unsupported(f"revision {self._server.revision.name} has no tasks"))
         else:
             call.move("resume a task")
-            self._tasks.follow(call, task_id, self.conclude).poll()
+            self._tasks.follow(call, task_id, self.conclude).resume(answers or {})
 
     def conclude(self, call: Call, result: Object) -> None:
         """End the call with its result, checked against any `outputSchema` (2026-07-28, server/tools)."""
@@ -243,6 +245,8 @@ class CallFlow:
         call.rounds += 1
         call.active_at, call.reached = self._agenda.now, Call.reached
         answers: Object = {}
+        if refusal is None:
+            call.round_params = {"inputResponses": answers, "requestState": state}  # In case it is paused.
 
         def answered(key: str, answer: Answer) -> None:
             if refusal is not None and member(answer, "action") != "accept":
@@ -263,7 +267,8 @@ class CallFlow:
         for key, request in requests.items():
             if call.state is not ENDED:
                 on_answer = functools.partial(answered, key)
-                self._questions.pose(member(request, "method"), member(request, "params"), call, on_answer)
+                method, params = member(request, "method"), member(request, "params")
+                self._questions.pose(method, params, call, on_answer, key=key)
         if not requests:
             # State with no questions means that the server is not ready, so wait longer each time.
             pause = Timer(self._agenda, again)

@@ -34,6 +34,8 @@ class Catalog:
         self._guard = RefreshGuard(session.agenda, session.limits, backoff, self.advance)
         self.lists = {kind: LiveList(session, kind, self._guard) for kind in KINDS.values()}
         self.watched = False
+        self.confirms = True
+        """A read after a tool call confirms the list. It is off only to replay a session that did not."""
         self._agenda = session.agenda
         self._outbound = session.outbound
         self._limits = session.limits
@@ -63,7 +65,7 @@ class Catalog:
 
         def start(call: Call) -> None:
             call.on_end = stop_waiting
-            then = caught_up if live.confirm() else fetched
+            then = caught_up if self.confirms and live.confirm() else fetched
             if key is None or refresh:
                 live.read(call, then, refresh=refresh)
             else:

@@ -19,6 +19,7 @@ from ..wire.codec import Object, member
 from ..wire.envelope import IncomingRequest, IncomingResponse, Malformed, parse
 from .call import ENDED, Call
 from .notice_streams import ListenStream
+from .questions import Candidate
 
 if TYPE_CHECKING:
     from .session import ClientSession
@@ -74,9 +75,8 @@ def _take(session: ClientSession, message: Any, via: Request[Call] | None, link:
     elif session.requests.meta:  # Input rounds have replaced requests from the server (SEP-2322).
         session.agenda.emit(Violation("server-request", "a server of the stateless era sent a request"))
     else:
-        session.server_requests.take(
-            parsed.id, parsed.method, parsed.params, _owner(session, parsed.params, via), link
-        )
+        call, candidates = _asker(session, parsed.params, via)
+        session.server_requests.take(parsed.id, parsed.method, parsed.params, call, candidates, link)
         return
     if link is not session.link:
         link.release(None)
@@ -141,6 +141,29 @@ def _take_notice(session: ClientSession, notice: IncomingRequest, via: Request[C
         session.questions.complete_elicitation(params.get("elicitationId"))
     else:
         session.agenda.emit(Notified(method, params))
+
+
+def _asker(
+    session: ClientSession, params: Object, via: Request[Call] | None
+) -> tuple[Call | None, tuple[Candidate, ...]]:
+    """The call that a question is sure to belong to, or else those that it may belong to.
+
+    A server asks only while it works on a request of ours (SEP-2260). So where a question names no task and
+    comes on no call's exchange, it is from the only call that the server may be working on, if there is one.
+    """
+    if via is not None or member(params, "_meta", RELATED_TASK, "taskId") is not None:
+        return _owner(session, params, via), ()
+    calls = [each.call for each in session.requests if each.call is not None and each.method != "ping"]
+    candidates = (
+        *(Candidate(call.caller, call.capabilities) for call in calls),
+        *session.outbound.given_up(),
+    )
+    if len(calls) == len(candidates) == 1:
+        # Over HTTP the server had the call's own stream to ask on, so a call must have said that it answers.
+        expected = calls[0].capabilities or not session.link.exchanges
+        if expected and calls[0].method in METHODS_WITH_ROUNDS:
+            return calls[0], ()
+    return None, candidates
 
 
 def _owner(session: ClientSession, params: Object, via: Request[Call] | None) -> Call | None:

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -14,7 +14,7 @@ from ..machine.requests import Outcome, Requests, own_number
 from ..text import excerpt
 from ..wire.codec import Object, is_number
 from .call import ENDED, POLLING, SENT, STATES, WAITING, Call
-from .questions import Questions
+from .questions import Candidate, Questions
 
 Step: TypeAlias = Callable[[Call], None]
 
@@ -41,6 +41,7 @@ class Outbound:
         self._questions = questions
         self._limits = limits
         self._waiting: OrderedDict[Call, Step] = OrderedDict()
+        self._given_up: deque[tuple[float, Candidate]] = deque(maxlen=limits.running_calls)
         self._last_id = 0
         self._sharing: set[int] = set()
         """The calls with no timer of their own. Most end early, so they share one until it first fires."""
@@ -108,6 +109,12 @@ class Outbound:
         for call in list(self.calls.values()):
             if call.state is not WAITING:
                 self.fail(call, error)
+        self._given_up.clear()
+
+    def given_up(self) -> list[Candidate]:
+        """The calls that were cancelled within `call_timeout`. A server may still be working on them."""
+        since = self._agenda.now - self._limits.call_timeout
+        return [candidate for when, candidate in self._given_up if when > since]
 
     def end(self, call: Call, outcome: Outcome) -> None:
         """End the call if it is open, and stop whatever remote work is still being done for it."""
@@ -131,6 +138,8 @@ class Outbound:
                 self._shared_due = math.inf
                 self._shared_timer.stop()
         if call.request is not None:
+            if not self._requests.meta and call.method != "ping":
+                self._given_up.append((self._agenda.now, Candidate(call.caller, call.capabilities)))
             if "task" in call.params:
                 # Only `tasks/cancel` may stop a task (2025-11-25, basic/utilities/cancellation), and that
                 # needs the id which the response brings.
@@ -153,6 +162,7 @@ class Outbound:
             if call.poller is not None:
                 call.poller.leave()  # A task outlives its client, and can be picked up again.
             self.end(call, self.down)
+        self._given_up.clear()
 
     def take_progress(self, params: Object) -> None:
         call = self.calls.get(own_number(params.get("progressToken")))

@@ -1,7 +1,8 @@
 """What a server asks of a client. A request, an input round and a task all come out as the same `Asked`."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import unquote
 
 from ..actions import Asked, ElicitationCompleted, Violation, Withdrawn
 from ..errors import (
@@ -40,10 +41,17 @@ from .call import Call
 Answer: TypeAlias = Object | ProtocolError
 
 
+class Candidate(NamedTuple):
+    """What is kept of a call that may be the source of a question."""
+
+    caller: Any
+    capabilities: Object | None
+
+
 class Question:
     """What a server asks: `elicitation`, `sampling` or `roots`. `call` is None if the wire does not tell."""
 
-    __slots__ = ("__weakref__", "call", "kind", "method", "on_answer", "params", "tag")
+    __slots__ = ("__weakref__", "call", "candidates", "key", "kind", "method", "on_answer", "params", "tag")
 
     def __init__(
         self, method: str, params: Object, call: Call | None, on_answer: Callable[[Answer], None]
@@ -54,6 +62,10 @@ class Question:
         self.call = call
         self.on_answer = on_answer
         self.tag: Any = None
+        self.key: str | None = None
+        """Its key in an input round or a task."""
+        self.candidates: tuple[Candidate, ...] = ()
+        """With no `call`: the calls that it may come from, which are open or were given up not long ago."""
 
     def __repr__(self) -> str:
         return f"<Question {self.kind} for {self.call!r}>"
@@ -64,6 +76,18 @@ def unanswerable(error: ProtocolError) -> CallError:
     if member(error.data, "limit") is not None:
         return LimitExceeded(reason)
     return Unsupported(reason) if error.code == METHOD_NOT_FOUND else CallCancelled(reason)
+
+
+def checked_roots(roots: list[Object], limits: Limits) -> list[Object]:
+    """A root is a `file://` URI, checked against path traversal (2026-07-28, client/roots)."""
+    copy: list[Object] = snapshot(list(roots), limits)
+    for root in copy:
+        uri = str(member(root, "uri"))
+        if not uri.startswith("file://"):
+            raise Misuse(f"a root needs a uri that starts with file://, and {root!r} has none")
+        if ".." in unquote(uri).replace("\\", "/").split("/"):
+            raise Misuse(f"a root cannot have .. in its path, as {uri!r} does")
+    return copy
 
 
 class Questions:
@@ -84,11 +108,20 @@ class Questions:
         self._elicitations: dict[bytes, None] = {}
 
     def pose(
-        self, method: Any, params: Any, call: Call | None, on_answer: Callable[[Answer], None], id: Any = None
+        self,
+        method: Any,
+        params: Any,
+        call: Call | None,
+        on_answer: Callable[[Answer], None],
+        id: Any = None,
+        *,
+        key: str | None = None,
+        candidates: tuple[Candidate, ...] = (),
     ) -> Question | None:
         """Ask the driver, unless the core can answer or refuse at once. `id` counts towards the size."""
         params = {} if params is None else params
-        answer = self._own_answer(method, params)
+        offers = [call.capabilities] if call is not None else [each.capabilities for each in candidates]
+        answer = self._own_answer(method, params, offers)
         if answer is not None:
             on_answer(answer)
             return None
@@ -99,6 +132,7 @@ class Questions:
             on_answer(refusal)
             return None
         question = Question(method, params, call, on_answer)
+        question.key, question.candidates = key, candidates
         self.open[question] = size
         if call is None:
             self.unowned += 1
@@ -125,9 +159,37 @@ class Questions:
         if isinstance(answer, ProtocolError):
             snapshot(answer.to_wire(), self._limits)
         else:
-            answer = self._check(question, snapshot(answer, self._limits))
+            answer = self.check(question.method, question.params, answer)
         self._close(question)
         question.on_answer(answer)
+
+    def check(self, method: str, params: Object, answer: Any) -> Object:
+        """A copy of the answer, as it will be sent. Raises `Misuse` if it does not fit the question."""
+        answer = snapshot(answer, self._limits)
+        if problem := answer_problem(method, answer):
+            raise Misuse(f"the answer to {method} is not valid: {problem}")
+        if method != ELICIT:
+            return shape_answer(method, answer, self.declared.revision)
+        content, form = answer.pop("content", None) or {}, params.get("requestedSchema")
+        if answer["action"] != "accept" or params.get("mode") == "url":
+            return dict(answer)
+        # Fields that were left out take their defaults (SEP-1034).
+        fields = member(form, "properties")
+        for name, field in fields.items() if type(fields) is dict else ():
+            if content.get(name) is None:
+                content.pop(name, None)
+                if member(field, "default") is not None:
+                    content[name] = field["default"]
+        try:
+            problem = Schema(form, self._limits).problem(content) if type(form) is dict else None
+        except Misuse as error:
+            problem = None
+            self._agenda.emit(
+                Violation("bad-schema", f"the answer to a form is not checked, because {error}")
+            )
+        if problem:
+            raise Misuse(f"the answer does not fit the form: {problem}")
+        return {**answer, "content": content}
 
     def withdraw(self, question: Question) -> None:
         if question in self.open:
@@ -153,14 +215,15 @@ class Questions:
             self.withdraw(question)
         self._elicitations.clear()
 
-    def _own_answer(self, method: Any, params: Any) -> Answer | None:
+    def _own_answer(self, method: Any, params: Any, offers: list[Object | None]) -> Answer | None:
         """The answer or refusal that the core can give without the driver, if there is one."""
         if method not in METHODS:
             return ProtocolError(METHOD_NOT_FOUND, f"Method not found: {excerpt(method, 100)}")
         if type(params) is not dict:
             return ProtocolError(INVALID_PARAMS, "A question's params must be an object")
         feature = feature_for(method, params)
-        if not supports(self.declared, feature):
+        offered = any(supports(Peer(self.declared.revision, offer), feature) for offer in offers if offer)
+        if not offered and not supports(self.declared, feature):
             code = INVALID_PARAMS if supports(self.declared, feature.partition(".")[0]) else METHOD_NOT_FOUND
             return ProtocolError(code, f"This client does not offer {feature}")
         if method == SAMPLE and (problem := tool_turn_problem(params.get("messages"))):
@@ -170,32 +233,6 @@ class Questions:
             message = f"Too many open questions: the limit running_calls is {limit}"
             return ProtocolError(INTERNAL_ERROR, message, {"limit": "running_calls"})
         return {"roots": self.roots} if method == ROOTS and self.roots is not None else None
-
-    def _check(self, question: Question, answer: Any) -> Object:
-        if problem := answer_problem(question.method, answer):
-            raise Misuse(f"the answer to {question.method} is not valid: {problem}")
-        if question.method != ELICIT:
-            return shape_answer(question.method, answer, self.declared.revision)
-        content, form = answer.pop("content", None) or {}, question.params.get("requestedSchema")
-        if answer["action"] != "accept" or question.params.get("mode") == "url":
-            return dict(answer)
-        # Fields that were left out take their defaults (SEP-1034).
-        fields = member(form, "properties")
-        for name, field in fields.items() if type(fields) is dict else ():
-            if content.get(name) is None:
-                content.pop(name, None)
-                if member(field, "default") is not None:
-                    content[name] = field["default"]
-        try:
-            problem = Schema(form, self._limits).problem(content) if type(form) is dict else None
-        except Misuse as error:
-            problem = None
-            self._agenda.emit(
-                Violation("bad-schema", f"the answer to a form is not checked, because {error}")
-            )
-        if problem:
-            raise Misuse(f"the answer does not fit the form: {problem}")
-        return {**answer, "content": content}
 
     def _close(self, question: Question) -> None:
         self.budget.give_back(self.open.pop(question))

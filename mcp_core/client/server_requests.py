@@ -15,7 +15,7 @@ from ..protocol.tasks import related
 from ..wire.codec import Object, encode, member
 from ..wire.envelope import Id, as_id, response
 from .call import Call
-from .questions import Answer, Question, Questions
+from .questions import Answer, Candidate, Question, Questions
 
 _REMEMBERED = 64
 
@@ -32,7 +32,15 @@ class ServerRequests:
         """The hashes of the ids of the latest requests, since an id may be of any size."""
         self._suspected: dict[Id, Timer] = {}
 
-    def take(self, id: Id, method: str, params: Object, call: Call | None, link: Link) -> None:
+    def take(
+        self,
+        id: Id,
+        method: str,
+        params: Object,
+        call: Call | None,
+        candidates: tuple[Candidate, ...],
+        link: Link,
+    ) -> None:
         def answered(answer: Answer) -> None:
             self._open.pop(id, None)
             # Every message that belongs to a task must say so (2025-11-25, basic/utilities/tasks).
@@ -48,7 +56,7 @@ class ServerRequests:
             self.reply(id, {}, link)
         elif id in self._open:
             self.reply(id, ProtocolError(INVALID_REQUEST, "That request id is still in use"), link)
-        elif question := self._questions.pose(method, params, call, answered, id):
+        elif question := self._questions.pose(method, params, call, answered, id, candidates=candidates):
             self._open[id] = question, link
 
     def suspect_lost(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import unquote
 
 from ..actions import Started
 from ..entropy import Entropy
@@ -25,7 +24,8 @@ from .dispatch import receive
 from .lifecycle import Lifecycle
 from .notice_streams import SessionStream
 from .outbound import Outbound, Step
-from .questions import Answer, Question, Questions
+from .pauses import PausedCall, Pauses
+from .questions import Answer, Question, Questions, checked_roots
 from .server_requests import ServerRequests
 from .subscriptions import Subscriptions
 from .tasks import Tasks
@@ -39,7 +39,8 @@ class ClientSession(Machine):
 
     `info` is the client's `name` and `version`, and `seed` is the source of jitter. `capabilities` declares
     what the driver can answer (`elicitation`, `sampling`, `roots`). With `roots`, the core answers for
-    those itself. With `tasks=False`, the client does not take tasks.
+    those itself. With `tasks=False`, the client does not take tasks. A call's own `capabilities` add to the
+    session's, though a server of the handshake era is told only the session's.
     """
 
     def __init__(
@@ -99,9 +100,10 @@ class ClientSession(Machine):
             takes_tasks=tasks,
             check_output=check_output,
         )
+        self.pauses = Pauses(self.outbound, self.questions, self.call_flow, self, self.agenda.emit)
         self.lifecycle: Lifecycle = Lifecycle(self, restart=restart)
         if roots is not None:
-            self.questions.roots = self._checked_roots(roots)
+            self.questions.roots = checked_roots(roots, self.limits)
             self.declaration.features["roots"] = {"listChanged": True}
 
     @property
@@ -195,9 +197,10 @@ class ClientSession(Machine):
         now: float,
         timeout: float | None = None,
         max_duration: float | None = None,
+        capabilities: Object | None = None,
     ) -> Call:
         """Send any request. Input rounds and tasks are followed to the final result."""
-        call = self._open(method, params or {}, now, timeout, max_duration)
+        call = self._open(method, params or {}, now, timeout, max_duration, capabilities)
         return self.outbound.begin(call, self.call_flow.send)
 
     def call_tool(
@@ -209,25 +212,61 @@ class ClientSession(Machine):
         timeout: float | None = None,
         max_duration: float | None = None,
         meta: Object | None = None,
+        capabilities: Object | None = None,
     ) -> Call:
         """Call a tool as its listing says: with its headers, as a task if it can be, its output checked."""
         if type(name) is not str or not isinstance(arguments, dict | None):
             raise Misuse("a tool call takes a name, and a dict of arguments")
         params: Object = {"name": name, "arguments": arguments or {}}
         call = self._open(
-            "tools/call", {**params, "_meta": meta} if meta else params, now, timeout, max_duration
+            "tools/call",
+            {**params, "_meta": meta} if meta else params,
+            now,
+            timeout,
+            max_duration,
+            capabilities,
         )
         return self._start_tool(call, name, self.call_flow.look_up)
 
     def resume_task(
-        self, task_id: str, *, now: float, timeout: float | None = None, max_duration: float | None = None
+        self,
+        task_id: str,
+        *,
+        now: float,
+        timeout: float | None = None,
+        max_duration: float | None = None,
+        capabilities: Object | None = None,
     ) -> Call:
         """Pick up a task by its id."""
         if type(task_id) is not str:
             raise Misuse("a task's id is a string")
-        call = self._open("tools/call", {"taskId": task_id}, now, timeout, max_duration)
+        call = self._open("tools/call", {"taskId": task_id}, now, timeout, max_duration, capabilities)
         call.task_id = task_id
         return self._start_tool(call, "", lambda call: self.call_flow.follow(call, task_id))
+
+    def pause(self, call: Call, *, now: float) -> PausedCall:
+        """Stop a tool call at its open questions. If that is portable, the call ends in `CallPaused`."""
+        self.agenda.now = now
+        return self.pauses.pause(call, self._server_name, self.entropy.token)
+
+    def resume_call(
+        self,
+        record: Object,
+        answers: Object,
+        *,
+        now: float,
+        timeout: float | None = None,
+        max_duration: float | None = None,
+        capabilities: Object | None = None,
+    ) -> Call:
+        """Go on from a `PausedCall.record`. If it is not portable, the same call goes on, with its limits."""
+        paused = PausedCall(snapshot(record, self.limits))
+        answers = self.pauses.checked(paused, answers, self._server_name)
+        if not paused.portable:
+            self.agenda.now = now
+            return self.pauses.release(record["held"], answers, capabilities)
+        call = self._open("tools/call", record["params"], now, timeout, max_duration, capabilities)
+        return self._start_tool(call, paused.tool, self.pauses.first_step(paused.record, answers))
 
     def read_list(
         self,
@@ -248,11 +287,17 @@ class ClientSession(Machine):
         return call
 
     def read_resource(
-        self, uri: str, *, now: float, timeout: float | None = None, meta: Object | None = None
+        self,
+        uri: str,
+        *,
+        now: float,
+        timeout: float | None = None,
+        meta: Object | None = None,
+        capabilities: Object | None = None,
     ) -> Call:
         """Read a resource, from the cache while the server's TTL lasts."""
         params: Object = {"uri": str(uri), "_meta": meta} if meta else {"uri": str(uri)}
-        call = self._open("resources/read", params, now, timeout, None)
+        call = self._open("resources/read", params, now, timeout, None, capabilities)
         return self.outbound.begin(call, lambda call: self.catalog.read_resource(call, self.call_flow.send))
 
     def subscribe(self, uri: str, *, now: float, timeout: float | None = None) -> Call:
@@ -293,7 +338,7 @@ class ClientSession(Machine):
     def set_roots(self, roots: list[Object], *, now: float) -> None:
         if self.questions.roots is None:
             raise Misuse("this client was made without roots, and has not declared them to the server")
-        checked = self._checked_roots(roots)
+        checked = checked_roots(roots, self.limits)
         self.agenda.now = now
         changed, self.questions.roots = checked != self.questions.roots, checked
         # The stateless era has no such notification (SEP-2575).
@@ -370,7 +415,13 @@ class ClientSession(Machine):
             )
 
     def _open(
-        self, method: str, params: Object, now: float, timeout: float | None, max_duration: float | None
+        self,
+        method: str,
+        params: Object,
+        now: float,
+        timeout: float | None,
+        max_duration: float | None,
+        capabilities: Object | None = None,
     ) -> Call:
         if self.closed:
             raise Misuse("the client is closed")
@@ -378,7 +429,16 @@ class ClientSession(Machine):
             raise Misuse("a request takes a method's name, and a dict of params")
         params = snapshot({"params": params}, self.limits)["params"]
         self.agenda.now = now
-        return self.outbound.open(method, params, timeout, max_duration)
+        if capabilities is None:
+            return self.outbound.open(method, params, timeout, max_duration)
+        capabilities = snapshot(capabilities, self.limits)
+        call = self.outbound.open(method, params, timeout, max_duration)
+        call.capabilities = capabilities
+        return call
+
+    @property
+    def _server_name(self) -> Any:
+        return None if self.server is None else member(self.server.info, "name")
 
     def _backoff(self, failures: int) -> float:
         """Parts are handed this, and not `entropy`, which a recorder replaces after they are made."""
@@ -388,14 +448,3 @@ class ClientSession(Machine):
         call.tool = name
         self.agenda.emit(Started(call))
         return self.outbound.begin(call, step)
-
-    def _checked_roots(self, roots: list[Object]) -> list[Object]:
-        """A root is a `file://` URI, checked against path traversal (2026-07-28, client/roots)."""
-        copy: list[Object] = snapshot(list(roots), self.limits)
-        for root in copy:
-            uri = str(member(root, "uri"))
-            if not uri.startswith("file://"):
-                raise Misuse(f"a root needs a uri that starts with file://, and {root!r} has none")
-            if ".." in unquote(uri).replace("\\", "/").split("/"):
-                raise Misuse(f"a root cannot have .. in its path, as {uri!r} does")
-        return copy

@@ -124,6 +124,12 @@ class TaskPoller:
         self._answers: Object = {}
         """Given by the driver, and not yet acknowledged by the server."""
 
+    def resume(self, answers: Object) -> None:
+        """Pick the task up, with the answers to any questions that an earlier call was asked."""
+        self._asked.update(answers)
+        self._answers.update(answers)
+        self.poll()
+
     def poll(self) -> None:
         self._timer.start(self._interval)
         if self._outbound.ready:
@@ -222,7 +228,8 @@ class TaskPoller:
                 return
             self._asked.add(key)
             on_answer = functools.partial(self._answered, key)
-            self._questions.pose(member(request, "method"), member(request, "params"), self.call, on_answer)
+            method, params = member(request, "method"), member(request, "params")
+            self._questions.pose(method, params, self.call, on_answer, key=key)
 
     def _answered(self, key: str, answer: Answer) -> None:
         if isinstance(answer, ProtocolError):

@@ -16,7 +16,6 @@ null is kept in `extra`, so that it is written back.
 
 import copy
 import json
-import marshal
 from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import repeat
@@ -138,7 +137,7 @@ class Listed(Model):
                 raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
             value = getattr(original, name)
             if type(value) is dict:
-                value = marshal.loads(marshal.dumps(value))  # The quickest deep copy of JSON.
+                value = json.loads(json.dumps(value))  # Several times quicker than `deepcopy`.
             elif isinstance(value, Model | list):
                 value = copy.deepcopy(value)
             setattr(self, name, value)

@@ -89,7 +89,8 @@ class RecordedClient(ClientSession):
         self.tap = tap
         self._port = TappedLink(tap, options.get("link"))
         make = super().__init__
-        tap.run("client", _settings(info, options), lambda: make(info, **{**options, "link": self._port}))
+        settings = {**_settings(info, options), "confirms": True}
+        tap.run("client", settings, lambda: make(info, **{**options, "link": self._port}))
         self.entropy = _Entropy(tap, self.entropy)
 
     def take_input(self, name: str, args: Object, act: Callable[[], Any]) -> Any:

@@ -104,7 +104,9 @@ class Player:
         return lambda: method(receiver, **args)
 
     def _make_client(self, args: Object) -> None:
+        confirms = args.pop("confirms", False)
         self.machine = ClientSession(**args, seed=_SEED, link=_Link(self, None))
+        self.machine.catalog.confirms = confirms
         self.machine.entropy = _Entropy(self)
 
     def _make_hub(self, args: Object) -> None:

@@ -12,7 +12,7 @@ _TABLES = (dict, list, set, deque, bytearray)
 _GLUE = (*_TABLES, tuple, functools.partial, types.MethodType, types.CellType)
 # What was configured or agreed, and does not grow with traffic.
 _SETTINGS = ("Registry", "Declaration", "Peer", "Revision", "Limits", "Kind")
-_SETTING_FIELDS = ("Requests.meta",)
+_SETTING_FIELDS = ("Requests.meta", "HttpServer._methods")
 
 
 def _ours(thing):

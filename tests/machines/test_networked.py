@@ -14,7 +14,7 @@ from .test_machines import PHASES, RUNS
 
 OLD, NEW = "2025-11-25", "2026-07-28"
 WIRES = [(HttpWorld, NEW), (HttpWorld, OLD), (LegacyWorld, OLD), (WebSocketWorld, NEW)]
-MIXES = [mix for mix in runs.MIXES if mix not in ("garbage", "effects")]
+MIXES = [mix for mix in runs.MIXES if mix != "garbage"]
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import inspect
 import math
@@ -12,10 +13,11 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 import anyio
 
-from mcp_core import CallCancelled, Channel, Limits, Misuse, Progressed, Question
+from mcp_core import CallCancelled, Channel, ClientSession, Limits, Misuse, Progressed, Question
 
 from ..app import operations
-from ..app.client import ClientBase, ToolCallBase, log
+from ..app.callbacks import argument_for
+from ..app.client import ClientBase, ToolCallBase, answer, log
 from ..app.events import Event, EventBuffer, Readers
 from ..app.operations import Operation, as_method
 from ..app.typed import is_async
@@ -50,7 +52,7 @@ def _awaited(
             await waiter.wait()
             return started.result()
         except BaseException:
-            if (call := started.call) is not None and call.outcome is None:
+            if (call := started.call) is not None and call.outcome is None and not started.paused:
                 driver.submit(lambda now: self._session.cancel(call, "the caller gave up", now=now))
             raise
         finally:
@@ -77,6 +79,7 @@ class Client(ClientBase):
     __doc__ = ClientBase.__doc__
 
     _driver: Driver | None = None
+    _closing: Tasks
     _waiting = 0
 
     tools = _awaited(operations.tools)
@@ -87,6 +90,7 @@ class Client(ClientBase):
     call_tool = _awaited(operations.call_tool)
     start_tool = _backgrounded(operations.start_tool)
     resume_task = _backgrounded(operations.resume_task)
+    resume_call = _awaited(operations.resume_call)
     get_prompt = _awaited(operations.get_prompt)
     read_resource = _awaited(operations.read_resource)
     complete = _awaited(operations.complete)
@@ -102,23 +106,34 @@ class Client(ClientBase):
     _wait_ready = _awaited(operations.wait_ready)
 
     async def __aenter__(self) -> Self:
-        await self.connect()
+        """Blocks may nest, overlap and follow one another. The last one to end closes the connection."""
+        await self._join(block=True)
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        await self.close()
+        if self._leave():
+            await self.close()
 
     async def connect(self) -> None:
         """Start the connection and wait until the server is ready. If that fails, the client is closed."""
-        self._check_unused()
-        self._driver = driver = Driver(self._session.agenda, self._perform)
-        self._connections, self._callers = Tasks(driver.loop), Tasks(driver.loop)
-        self._closing = Tasks(driver.loop)
-        self._start(time.monotonic())
+        await self._join(block=False)
+        self._kept = True
+        self._leave()
+
+    async def _join(self, *, block: bool) -> None:
+        while (
+            self._session.closed and self._driver is not None and len(self._closing) and self._driver.usable
+        ):
+            await self._closing.join(math.inf)
+        if self._enter(block=block):
+            self._driver = driver = Driver(self._session.agenda, self._perform)
+            self._connections, self._callers = Tasks(driver.loop), Tasks(driver.loop)
+            self._closing = Tasks(driver.loop)
+            self._start(time.monotonic())
         try:
             await self._wait_ready()
         except BaseException:
-            await self.close()
+            await self.__aexit__()
             raise
 
     async def close(self) -> None:
@@ -133,8 +148,9 @@ class Client(ClientBase):
             self._callers.cancel()
             # A task of its own, because no shield keeps asyncio's own cancellation from this one.
             self._closing.spawn(self._wind_down, self._driver)
+        callers = self._callers  # It may be entered again before this task wakes.
         await self._closing.join(math.inf)
-        await self._callers.join(self._session.limits.exit_timeout)
+        await callers.join(self._session.limits.exit_timeout)
 
     def events(self) -> Events:
         """Changes, progress, logs, questions and tasks from now on, in wire order, until the client closes.
@@ -168,12 +184,23 @@ class Client(ClientBase):
     def _open(self, channel: Channel) -> None:
         self._connections.spawn(connect, self._driver, channel, self._session.limits, self._tls)
 
-    def _ask(self, question: Question) -> None:
-        question.tag = self._callers.spawn(self._call_back, self._driver, question)
+    def _ask(
+        self, question: Question, callback: Any, context: contextvars.Context | None
+    ) -> Callable[[], None]:
+        arguments = self._driver, self._session, question, callback, lambda: task.cancelled
+        task: loop.Task = self._callers.spawn(self._call_back, *arguments, context=context)
+        return task.cancel
 
-    async def _call_back(self, driver: Driver, question: Question) -> None:
+    async def _call_back(
+        self,
+        driver: Driver,
+        session: ClientSession,
+        question: Question,
+        callback: Any,
+        cancelled: Callable[[], bool],
+    ) -> None:
         try:
-            callback, argument = self._callback_for(question)
+            argument = argument_for(callback, question)
             if is_async(callback):
                 outcome = callback(argument)
             else:
@@ -185,12 +212,12 @@ class Client(ClientBase):
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
-            if question.tag.cancelled:
+            if cancelled():
                 raise
             # Such as a cancellation that leaked from something it awaited. The server still needs an answer.
             outcome = RuntimeError(f"the callback raised {type(error).__name__}")
             outcome.__cause__ = error
-        self._answer(question, outcome, driver.submit)
+        answer(session, question, outcome, driver.submit)
 
 
 class _Waiter:
@@ -207,10 +234,11 @@ class _Waiter:
             operation.call.tag = self._take
 
     async def wait(self) -> None:
-        call, on_progress = self._operation.call, self._operation.on_progress
-        if call is None or call.outcome is not None:
+        operation = self._operation
+        call, on_progress = operation.call, operation.on_progress
+        if call is None or call.outcome is not None or operation.paused:
             await anyio.lowlevel.checkpoint()
-        while call is not None and (call.outcome is None or self._reports):
+        while call is not None and ((call.outcome is None and not operation.paused) or self._reports):
             if self._reports and on_progress is not None:
                 if inspect.isawaitable(returned := on_progress(self._reports.popleft())):
                     await returned
@@ -239,11 +267,11 @@ class ToolCall(ToolCallBase):
         self._reported: loop.Event | None = None
         if operation.on_progress is not None:
             self._reported = driver.loop.event()
-            client._callers.spawn(self._report, self._reported)
+            client._callers.spawn(self._report, self._reported, context=contextvars.copy_context())
         driver.flush()
 
     def done(self) -> bool:
-        return self.call.outcome is not None
+        return self.call.outcome is not None or self._operation.paused is not None
 
     async def result(self, timeout: float | None = None) -> CallToolResult:
         """Wait for the result. Giving up this wait, or running out of `timeout`, leaves the call running."""

@@ -103,16 +103,19 @@ class Loop:
             return False
         return True
 
-    def spawn(self, function: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def spawn(
+        self, function: Callable[[], Coroutine[Any, Any, None]], context: contextvars.Context | None = None
+    ) -> None:
+        context = self.context.copy() if context is None else context
         if self._asyncio is not None:
             # Not through the loop's task factory: an eager one would run it inside its spawner.
-            task = asyncio.Task(function(), loop=self._asyncio, context=self.context.copy())
+            task = asyncio.Task(function(), loop=self._asyncio, context=context)
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
         else:
             import trio
 
-            trio.lowlevel.spawn_system_task(function, context=self.context.copy())
+            trio.lowlevel.spawn_system_task(function, context=context)
 
     async def while_readable(self, descriptor: int, read: Callable[[], bool]) -> None:
         """Call `read` whenever the descriptor is readable, until it returns False.
@@ -183,7 +186,9 @@ class Tasks:
     def __len__(self) -> int:
         return len(self._running)
 
-    def spawn(self, function: Callable[..., Awaitable[None]], *args: Any) -> Task:
+    def spawn(
+        self, function: Callable[..., Awaitable[None]], *args: Any, context: contextvars.Context | None = None
+    ) -> Task:
         task = Task()
 
         async def run() -> None:
@@ -201,7 +206,7 @@ class Tasks:
                     self._ended.set()
 
         self._running[task] = None
-        self._loop.spawn(run)
+        self._loop.spawn(run, context)
         return task
 
     def cancel(self) -> None:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import logging
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from mcp_core import (
     Action,
     Asked,
     Authorize,
     Call,
+    CallPaused,
     Channel,
     ClientSession,
     Closed,
@@ -32,10 +34,9 @@ from mcp_core import (
     Stderr,
     Violation,
     Withdrawn,
-    models,
 )
 from mcp_core.bindings.pipe_client import ClientBinding
-from mcp_core.errors import INTERNAL_ERROR, INVALID_PARAMS, check_type
+from mcp_core.errors import INTERNAL_ERROR, check_type
 from mcp_core.limits import DEFAULT_LIMITS
 from mcp_core.protocol.extensions import offered
 from mcp_core.text import excerpt, printable
@@ -43,11 +44,12 @@ from mcp_core.version import VERSION
 from mcp_core.wire.codec import Object
 
 from ..processes import Command
+from .callbacks import OPTIONS, PAUSE, Callbacks, Caller, in_full
 from .driver import DriverBase
 from .events import Event, Readers
 from .job import Step, python_level
 from .listing import Listings
-from .operations import Operation, RootLike, wire_roots
+from .operations import OnElicit, OnSample, Operation, RootLike, wire_roots
 from .returns import as_text
 from .server import ServerBase
 from .typed import to_json
@@ -55,7 +57,7 @@ from .typed import to_json
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-    from mcp_core.models import CallToolResult, CreateMessageRequestParams, ElicitRequestParams
+    from mcp_core.models import CallToolResult
 
     from ..oauth.client import Auth
     from ..telemetry import Switch
@@ -78,7 +80,8 @@ class ClientBase:
 
     `on_elicit` gets `ElicitRequestParams` and returns an `ElicitResult`; `on_sample` gets
     `CreateMessageRequestParams` and returns a `CreateMessageResult` or a string. Giving one declares the
-    capability, and `elicit_urls`, `sample_tools` and `sample_context` say what more it can take.
+    capability, and `elicit_urls`, `sample_tools` and `sample_context` say what more it can take. True only
+    declares it, for calls that bring their own callback.
     `roots=None` leaves roots undeclared. `revisions` narrows the protocol revisions that are offered.
     `trace` is a file in which to record the session, payloads included, for `mcp-sansio replay`.
     `telemetry` makes OpenTelemetry spans of calls: True, a `TracerProvider` or a `Telemetry`.
@@ -86,6 +89,7 @@ class ClientBase:
 
     _driver: DriverBase | None = None
     _spans: ClientSpans | None = None
+    _warned: frozenset[str] = frozenset()
 
     def __init__(
         self,
@@ -98,8 +102,8 @@ class ClientBase:
         message_path: str | None = None,
         name: str = "mcp-sansio",
         version: str = VERSION,
-        on_elicit: Callable[[ElicitRequestParams], Any] | None = None,
-        on_sample: Callable[[CreateMessageRequestParams], Any] | None = None,
+        on_elicit: OnElicit | Literal[True] | None = None,
+        on_sample: OnSample | Literal[True] | None = None,
         elicit_urls: bool = True,
         sample_tools: bool = True,
         sample_context: bool = False,
@@ -117,16 +121,19 @@ class ClientBase:
         check_type("limits", limits, Limits)
         if tls is not None and not hasattr(tls, "wrap_socket"):
             raise Misuse(f"tls must be an ssl.SSLContext, not {type(tls).__name__}")
-        if not all(callback is None or callable(callback) for callback in (on_elicit, on_sample)):
-            raise Misuse("on_elicit and on_sample must be functions, which are given the question")
-        capabilities: Object = {}
-        if on_elicit is not None:
-            capabilities["elicitation"] = _declare(form=True, url=elicit_urls)
-        if on_sample is not None:
-            capabilities["sampling"] = _declare(tools=sample_tools, context=sample_context)
-        self._callbacks = {"elicitation": on_elicit, "sampling": on_sample}
+        self._callbacks = Callbacks(
+            on_elicit,
+            on_sample,
+            {
+                "elicitation": {"form": True, "url": elicit_urls},
+                "sampling": {"tools": sample_tools, "context": sample_context},
+            },
+        )
         target = target._for_one_client() if isinstance(target, ServerBase) else target
-        self._binding = _binding_for(target, headers, proxy, message_path, limits, auth)
+        self._new_binding = functools.partial(
+            _binding_for, target, headers, proxy, message_path, limits, auth
+        )
+        self._binding = self._new_binding()
         self._auth, self._proxy = auth, proxy
         self._target = target if isinstance(target, ServerBase) else None
         self._tls = tls
@@ -136,28 +143,29 @@ class ClientBase:
 
             self._trace = TraceFile(trace)
             self._trace.conceal(target, target.env if isinstance(target, Command) else headers)
-        self._session = (self._trace.client if self._trace else ClientSession)(
+        self._new_session = functools.partial(
+            self._trace.client if self._trace else ClientSession,
             {"name": name, "version": version},
-            seed=os.urandom(32),
-            capabilities=capabilities,
-            roots=None if roots is None else wire_roots(roots),
-            revisions=revisions,
-            log_level=log_level,
+            capabilities=self._callbacks.capabilities(self._callbacks.own),
+            revisions=list(revisions) if isinstance(revisions, Iterator) else revisions,
             tasks=tasks,
             check_output=check_output,
             restart=restart,
             limits=limits,
-            link=self._binding,
         )
-        for identifier, settings in (extensions or {}).items():
-            self._session.set_extension(identifier, settings)
-        self._readers = Readers()
+        self._begin_session(None if roots is None else wire_roots(roots), log_level, extensions or {})
         self._listings = Listings()
+        self._blocks = 0
+        """How many `with` blocks are inside it now."""
+        self._kept = False
+        """`connect` opened it, so it stays open when the last block ends."""
+        self._shared = False
+        """Several blocks have used this connection, so its opener's context is not everyone's."""
         if telemetry:
             from ..telemetry import Telemetry
 
             url = target if isinstance(target, str) and _URL.match(target) else None
-            self._spans = Telemetry._of(telemetry)._for_client(self._session, url)
+            self._spans = Telemetry._of(telemetry)._for_client(lambda: self._session, url)
             self._perform = self._spans.observing(self._perform)  # type: ignore[method-assign,assignment]
 
     @property
@@ -182,16 +190,58 @@ class ClientBase:
     def instructions(self) -> str | None:
         return self._session.server.instructions if self._session.server else None
 
-    def _check_unused(self) -> None:
-        if self._driver is not None or self._session.closed:
-            raise Misuse("a client connects once; it reconnects by itself after that")
+    def _begin_session(
+        self, roots: list[Object] | None, log_level: str | None, extensions: Mapping[str, Object]
+    ) -> None:
+        self._session: ClientSession = self._new_session(
+            seed=os.urandom(32), roots=roots, log_level=log_level, link=self._binding
+        )
+        for identifier, settings in extensions.items():
+            self._session.set_extension(identifier, settings)
+        self._readers = Readers()
+
+    def _enter(self, *, block: bool) -> bool:
+        """Count one more user, and say whether it has to open the connection.
+
+        A closed client starts afresh, so its last connection must have wound down.
+        """
+        if self._session.closed:
+            old, self._binding = self._session, self._new_binding()
+            self._begin_session(old.questions.roots, old.declaration.log_level, old.declaration.extensions)
+            self._driver, self._kept = None, False
+        if self._driver is not None and not block:
+            raise Misuse("a client connects once until it is closed; `with` can enter one that is connected")
+        self._shared = self._driver is not None
+        self._blocks += 1
+        return self._driver is None
+
+    def _leave(self) -> bool:
+        """Count one user less, and say whether that closes the client."""
+        self._blocks = max(self._blocks - 1, 0)
+        return not self._blocks and not self._kept
 
     def _prepare(self, operation: Operation[Any]) -> None:
         """Call it in the caller's own context, and start the operation next."""
         if operation.listed is not None:
             operation.read = functools.partial(self._listings.read, self._session, *operation.listed)
+        elif (caller := operation.caller) is not None:
+            caller.capabilities = self._callbacks.capabilities(caller.callbacks)
+            self._warn_if_undeclared(caller)
+        elif self._callbacks.own:
+            operation.caller = Caller({})
         if self._spans is not None:
             self._spans.begin(operation)
+
+    def _warn_if_undeclared(self, caller: Caller) -> None:
+        for kind in () if self._session.revision.stateless else caller.callbacks:
+            if kind not in self._callbacks.own and kind not in self._warned:
+                self._warned |= {kind}
+                log.warning(
+                    "Revision %s declares capabilities only at the start, so the server may not ask. "
+                    "Make the client with %s=True",
+                    self.revision,
+                    OPTIONS[kind],
+                )
 
     def _start(self, now: float) -> None:
         self._binding.start(self._session, now=now)
@@ -217,10 +267,11 @@ class ClientBase:
                 self._open(channel)
             case Asked(question):
                 self._publish(action)
-                self._ask(question)
+                self._route(question)
             case Withdrawn(question):
                 if question.tag is not None:
-                    question.tag.cancel()
+                    question.tag()
+                self._submit_pause(question.call)
             case Authorize(errand):
                 assert self._auth is not None and self._driver is not None
                 self._auth._start(errand, self._tls, self._proxy, self._session.limits, self._driver.submit)
@@ -232,9 +283,23 @@ class ClientBase:
     def _open(self, channel: Channel) -> None:
         raise NotImplementedError
 
-    def _ask(self, question: Question) -> None:
-        """Start the host's callback. If it can be interrupted, the question's `tag` has a `cancel`."""
+    def _ask(
+        self, question: Question, callback: Any, context: contextvars.Context | None
+    ) -> Callable[[], None]:
+        """Start the host's callback, and give a function that interrupts it if that can be done."""
         raise NotImplementedError
+
+    def _route(self, question: Question) -> None:
+        callback, context = self._callbacks.route(question)
+        if callback == PAUSE:
+            self._submit_pause(question.call)
+        elif question.tag is None:  # A call that is resumed repeats its open questions.
+            nobodys = context is None and self._shared
+            question.tag = self._ask(question, callback, contextvars.Context() if nobodys else context)
+
+    def _submit_pause(self, call: Call | None) -> None:
+        if self._driver is not None and call is not None and call.caller is not None:
+            self._driver.submit(functools.partial(_pause_if_due, self._session, call))
 
     def _publish(self, event: Event) -> None:
         """Pass an action on to whoever waits for its call, to the readers of events, and to `logging`."""
@@ -258,43 +323,33 @@ class ClientBase:
         elif self._session.catalog.watched:
             self._watch()
 
-    def _callback_for(self, question: Question) -> tuple[Callable[..., Any], Any]:
-        """The host's function for a question, and its argument."""
-        callback = self._callbacks.get(question.kind)
-        assert callback is not None  # The core asks only for what was declared.
-        model = (
-            models.ElicitRequestParams
-            if question.kind == "elicitation"
-            else models.CreateMessageRequestParams
-        )
-        try:
-            return callback, model.from_wire(question.params)
-        except ValueError as error:
-            raise ProtocolError(INVALID_PARAMS, f"The question is malformed: {error}") from None
 
-    def _answer(self, question: Question, outcome: Any, take: Callable[[Step], object]) -> None:
-        """`outcome` is what the callback returned or raised. `take` runs a step at once."""
+def answer(session: ClientSession, question: Question, outcome: Any, take: Callable[[Step], object]) -> None:
+    """`outcome` is what the callback returned or raised. `take` runs a step at once."""
 
-        def respond(answer: Any) -> None:
-            take(lambda now: self._session.respond(question, answer, now=now))
+    def respond(answer: Any, now: float) -> None:
+        session.respond(question, answer, now=now)
+        _pause_if_due(session, question.call, now)
 
-        try:
-            if isinstance(outcome, str) and question.kind == "sampling":
-                content = {"type": "text", "text": outcome}
-                outcome = {
-                    "role": "assistant",
-                    "content": content,
-                    "model": "unknown",
-                    "stopReason": "endTurn",
-                }
-            if isinstance(outcome, BaseException):
-                raise outcome
-            respond(to_json(outcome))
-        except ProtocolError as refusal:
-            respond(refusal)
-        except Exception as error:
-            log.error("The callback for %s failed", question.kind, exc_info=error)
-            respond(ProtocolError(INTERNAL_ERROR, f"The client's callback for {question.kind} failed"))
+    try:
+        if isinstance(outcome, BaseException):
+            raise outcome
+        take(functools.partial(respond, to_json(in_full(question.method, outcome))))
+    except ProtocolError as refusal:
+        take(functools.partial(respond, refusal))
+    except Exception as error:
+        log.error("The callback for %s failed", question.kind, exc_info=error)
+        failure = ProtocolError(INTERNAL_ERROR, f"The client's callback for {question.kind} failed")
+        take(functools.partial(respond, failure))
+
+
+def _pause_if_due(session: ClientSession, call: Call | None, now: float) -> None:
+    if call is not None and call.caller is not None and call.caller.stops_at(call.questions):
+        paused = session.pause(call, now=now)
+        if call.outcome is None:  # The call stays open, and only its caller's wait ends.
+            call.caller.paused = error = CallPaused(paused)
+            waiter, call.tag = call.tag, None
+            waiter(Failed(call, error))
 
 
 class ToolCallBase:
@@ -350,10 +405,6 @@ def _binding_for(
     if not isinstance(target, str | list | tuple):
         raise Misuse(f"a target is a command, a URL or a Server, not {type(target).__name__}")
     return PipeClient(Command(target))
-
-
-def _declare(**features: bool) -> Object:
-    return {feature: {} for feature, wanted in features.items() if wanted}
 
 
 def _log_event(event: Event) -> None:

@@ -8,21 +8,26 @@ import inspect
 import os
 import pathlib
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Literal, ParamSpec, TypeAlias, TypeVar
 
 from attrs import define
 
-from mcp_core import BadResponse, Call, ClientSession, Progressed, models
+from mcp_core import BadResponse, Call, CallError, ClientSession, Misuse, Progressed, models
+from mcp_core.protocol.inputs import ELICIT, SAMPLE
 from mcp_core.wire.codec import Object, decode, encode
 
+from .callbacks import PAUSE, Caller, in_full
 from .listing import Listing
 from .returns import as_text
 from .typed import to_json
 
 if TYPE_CHECKING:
+    from mcp_core import PausedCall
     from mcp_core.models import (
         CallToolResult,
         Completion,
+        CreateMessageRequestParams,
+        ElicitRequestParams,
         GetPromptResult,
         Prompt,
         ReadResourceResult,
@@ -36,6 +41,8 @@ _T = TypeVar("_T")
 _P = ParamSpec("_P")
 
 RootLike: TypeAlias = "Root | Object | str | os.PathLike[str]"
+OnElicit: TypeAlias = "Callable[[ElicitRequestParams], Any]"
+OnSample: TypeAlias = "Callable[[CreateMessageRequestParams], Any]"
 
 
 @define
@@ -51,18 +58,26 @@ class Operation(Generic[_T]):
     method: str | None = None
     """With `params`, the request that it stands for, if any. `begin` sends the `_meta` that is there then."""
     params: Any = None
+    caller: Caller | None = None
     listed: tuple[str, Any] | None = None
     """For a read of a whole list, its kind and its model. The client then reads it through its `Listings`."""
     call: Call | None = None
 
     def start(self, session: ClientSession, now: float) -> Call | None:
         """The call to wait for, if there is one."""
-        self.call = self.begin(session, now)
-        return self.call
+        call = self.call = self.begin(session, now)
+        if self.caller is not None and call is not None:
+            call.caller = self.caller
+        return call
+
+    @property
+    def paused(self) -> CallError | None:
+        """Set if the call is still open, but has stopped at a question and is no longer waited for."""
+        return None if self.caller is None else self.caller.paused
 
     def result(self) -> _T:
         """The result of the call, which has ended; or raise why it failed."""
-        outcome = {} if self.call is None else self.call.outcome
+        outcome = self.paused or ({} if self.call is None else self.call.outcome)
         if isinstance(outcome, BaseException):
             raise outcome.with_traceback(None)
         try:
@@ -77,6 +92,10 @@ def as_method(operation: Callable[..., Any], method: _T) -> _T:
     signature = inspect.Signature([own, *inspect.signature(operation).parameters.values()])
     vars(functools.update_wrapper(method, operation))["__signature__"] = signature  # type: ignore[arg-type]
     return method
+
+
+def _offer(caller: Caller | None) -> Object | None:
+    return None if caller is None else caller.capabilities
 
 
 def _nothing(result: Object) -> None:
@@ -140,20 +159,34 @@ def call_tool(
     max_duration: float | None = None,
     on_progress: Callable[[Progressed], Any] | None = None,
     meta: Object | None = None,
+    on_elicit: OnElicit | Literal["pause"] | None = None,
+    on_sample: OnSample | Literal["pause"] | None = None,
 ) -> Operation[CallToolResult]:
     """Call a tool, task or no task. A failure of the tool itself is a result with `is_error`.
 
     `timeout` is the longest silence to bear, and progress resets it; `max_duration` is the hard limit.
     Either one cancels the remote work, and so does giving up the wait.
+
+    `on_elicit` and `on_sample` take this call's questions, in place of the client's callbacks. With "pause",
+    such a question raises `CallPaused`, and `resume_call` goes on from there.
     """
+    caller = Caller.of(on_elicit, on_sample, may_pause=True)
     values = to_json(arguments)
     params: Object = {"name": name, "arguments": values, "_meta": meta}
 
     def begin(session: ClientSession, now: float) -> Call:
         meta = params["_meta"]
-        return session.call_tool(name, values, now=now, timeout=timeout, max_duration=max_duration, meta=meta)
+        return session.call_tool(
+            name,
+            values,
+            now=now,
+            timeout=timeout,
+            max_duration=max_duration,
+            meta=meta,
+            capabilities=_offer(caller),
+        )
 
-    return Operation(begin, models.CallToolResult.from_wire, on_progress, "tools/call", params)
+    return Operation(begin, models.CallToolResult.from_wire, on_progress, "tools/call", params, caller)
 
 
 def _renamed(operation: Callable[_P, _T], name: str, doc: str) -> Callable[_P, _T]:
@@ -168,37 +201,100 @@ start_tool = _renamed(
 
 
 def resume_task(
-    task_id: str, *, timeout: float | None = None, max_duration: float | None = None
+    task_id: str,
+    *,
+    timeout: float | None = None,
+    max_duration: float | None = None,
+    on_elicit: OnElicit | Literal["pause"] | None = None,
+    on_sample: OnSample | Literal["pause"] | None = None,
 ) -> Operation[CallToolResult]:
     """Pick up a task by its id, such as one that an earlier client started."""
+    caller = Caller.of(on_elicit, on_sample, may_pause=True)
     return Operation(
         lambda session, now: session.resume_task(
-            task_id, now=now, timeout=timeout, max_duration=max_duration
+            task_id, now=now, timeout=timeout, max_duration=max_duration, capabilities=_offer(caller)
         ),
         models.CallToolResult.from_wire,
         method="tools/call",
         params={},
+        caller=caller,
     )
 
 
+def resume_call(
+    paused: PausedCall,
+    answers: Mapping[str, Any],
+    *,
+    timeout: float | None = None,
+    max_duration: float | None = None,
+    on_progress: Callable[[Progressed], Any] | None = None,
+    on_elicit: OnElicit | Literal["pause"] | None = None,
+    on_sample: OnSample | Literal["pause"] | None = None,
+) -> Operation[CallToolResult]:
+    """Finish a paused call. `answers` has, under each question's key, what a callback would have returned.
+
+    It pauses again at further questions of the same kind, unless you give a callback for those.
+    """
+    if not hasattr(paused, "record") or not isinstance(answers, Mapping):
+        raise Misuse("resume_call takes a PausedCall, and a dict of answers by the keys of its questions")
+    methods = {key: question["method"] for key, question in paused.questions.items()}
+    values = {key: to_json(in_full(methods.get(key, ""), answer)) for key, answer in answers.items()}
+    caller = Caller.of(
+        on_elicit or (PAUSE if ELICIT in methods.values() else None),
+        on_sample or (PAUSE if SAMPLE in methods.values() else None),
+        may_pause=True,
+    )
+    params = {**paused.record["params"]}
+
+    def begin(session: ClientSession, now: float) -> Call:
+        record, offer = {**paused.record, "params": params}, _offer(caller)
+        return session.resume_call(
+            record, values, now=now, timeout=timeout, max_duration=max_duration, capabilities=offer
+        )
+
+    method = "tools/call" if paused.portable else None  # A call that was held is no new request.
+    return Operation(begin, models.CallToolResult.from_wire, on_progress, method, params, caller)
+
+
 def get_prompt(
-    name: str, arguments: Mapping[str, Any] | None = None, *, timeout: float | None = None
+    name: str,
+    arguments: Mapping[str, Any] | None = None,
+    *,
+    timeout: float | None = None,
+    on_elicit: OnElicit | None = None,
+    on_sample: OnSample | None = None,
 ) -> Operation[GetPromptResult]:
     """Arguments travel as text, so any that is not a string goes as JSON."""
     texts = {key: as_text(value) for key, value in (arguments or {}).items() if value is not None}
     params = {"name": name, "arguments": texts}
-    return _request("prompts/get", params, models.GetPromptResult.from_wire, timeout)
+    return _request(
+        "prompts/get",
+        params,
+        models.GetPromptResult.from_wire,
+        timeout,
+        caller=Caller.of(on_elicit, on_sample),
+    )
 
 
-def read_resource(uri: str, *, timeout: float | None = None) -> Operation[ReadResourceResult]:
+def read_resource(
+    uri: str,
+    *,
+    timeout: float | None = None,
+    on_elicit: OnElicit | None = None,
+    on_sample: OnSample | None = None,
+) -> Operation[ReadResourceResult]:
     """Read a resource. It comes from the cache for as long as the server allowed, unless it was updated."""
     uri = str(uri)
     params: Object = {"uri": uri}
+    caller = Caller.of(on_elicit, on_sample)
     return Operation(
-        lambda session, now: session.read_resource(uri, now=now, timeout=timeout, meta=params.get("_meta")),
+        lambda session, now: session.read_resource(
+            uri, now=now, timeout=timeout, meta=params.get("_meta"), capabilities=_offer(caller)
+        ),
         models.ReadResourceResult.from_wire,
         method="resources/read",
         params=params,
+        caller=caller,
     )
 
 
@@ -280,15 +376,17 @@ def _request(
     read: Callable[[Any], _T],
     timeout: float | None,
     max_duration: float | None = None,
+    caller: Caller | None = None,
 ) -> Operation[_T]:
     values = copy.copy(to_json(params or {}))
     return Operation(
         lambda session, now: session.request(
-            method, values, now=now, timeout=timeout, max_duration=max_duration
+            method, values, now=now, timeout=timeout, max_duration=max_duration, capabilities=_offer(caller)
         ),
         read,
         method=method,
         params=values,
+        caller=caller,
     )
 
 

@@ -41,7 +41,7 @@ class Telemetry:
             return switch
         return Telemetry(None if isinstance(switch, bool) else switch)
 
-    def _for_client(self, session: ClientSession, url: str | None) -> ClientSpans:
+    def _for_client(self, session: Callable[[], ClientSession], url: str | None) -> ClientSpans:
         from .client import ClientSpans
 
         return ClientSpans(self._conventions, session, url)

@@ -17,7 +17,9 @@ from .conventions import Conventions, extract, inject
 class ClientSpans:
     """Starts and ends the spans of one client's calls."""
 
-    def __init__(self, conventions: Conventions, session: ClientSession, url: str | None) -> None:
+    def __init__(
+        self, conventions: Conventions, session: Callable[[], ClientSession], url: str | None
+    ) -> None:
         self._conventions = conventions
         self._session = session
         self._network = {"network.transport": "pipe"} if url is None else _network(url)
@@ -58,7 +60,7 @@ class ClientSpans:
 
     def _end(self, call: Call) -> None:
         if (span := self._open.pop(call, None)) is not None:
-            server = self._session.server
+            server = self._session().server
             revision = server.revision.name if server else None
             self._conventions.end(span, call.method, call.outcome, call.wire_id, revision)
 

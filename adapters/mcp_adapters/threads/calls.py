@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import concurrent.futures
 import contextlib
+import contextvars
 import inspect
 import queue
 from collections import deque
@@ -119,6 +120,7 @@ class ToolCall(ToolCallBase, Future["CallToolResult"]):
         self._waiter = waiter
         self._serial = SerialThread(waiter.driver.pool)
         self._reports: deque[Progressed] = deque(maxlen=1000)
+        self._context = contextvars.copy_context()
         ToolCallBase.__init__(self, waiter.operation)
         waiter.run(self._take)
 
@@ -173,7 +175,7 @@ class ToolCall(ToolCallBase, Future["CallToolResult"]):
         elif isinstance(event, Progressed):
             self._reports.append(event)
             if len(self._reports) == 1:
-                self._serial.spawn(self._report, self._operation.on_progress)
+                self._serial.spawn(self._context.run, self._report, self._operation.on_progress)
         else:
             self._serial.spawn(self._settle)
 

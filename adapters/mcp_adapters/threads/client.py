@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import atexit
+import contextvars
 import functools
 import threading
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
-from mcp_core import Channel, Limits, Misuse, Question
+from mcp_core import Channel, ClientSession, Limits, Misuse, Question
 
 from ..app import operations
-from ..app.client import ClientBase
+from ..app.callbacks import OPTIONS, argument_for
+from ..app.client import ClientBase, answer
 from ..app.events import Event, EventBuffer, Readers
 from ..app.operations import Operation, as_method
 from ..app.pool import ThreadGroup
@@ -26,7 +28,8 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _P = ParamSpec("_P")
 
-_connecting = threading.Lock()
+_connecting = threading.RLock()
+"""Held, never for long, while a client counts its users or opens a connection."""
 _ASYNC_CLIENT = (
     "use the async client in place of threads.Client, as in `async with mcp_adapters.Client(server)`. "
     "threads.Client can also reach this server by its command or its URL"
@@ -64,6 +67,7 @@ class Client(ClientBase):
     call_tool = _blocking(operations.call_tool)
     start_tool = _as_future(operations.start_tool)
     resume_task = _as_future(operations.resume_task)
+    resume_call = _blocking(operations.resume_call)
     get_prompt = _blocking(operations.get_prompt)
     read_resource = _blocking(operations.read_resource)
     complete = _blocking(operations.complete)
@@ -79,52 +83,84 @@ class Client(ClientBase):
     _wait_ready = _blocking(operations.wait_ready)
 
     def __enter__(self) -> Self:
-        self.connect()
+        """Blocks may nest, overlap and follow one another. The last one to end closes the connection."""
+        self._join(block=True)
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        self.close()
+        with _connecting:
+            if not self._leave():
+                return
+            finish = self._begin_closing()
+        finish()
 
     def connect(self) -> None:
         """Start the connection and wait until the server is ready. If that fails, the client is closed."""
-        check_plain("on_elicit", self._callbacks["elicitation"])
-        check_plain("on_sample", self._callbacks["sampling"])
-        if self._target is not None:
-            self._target._registrations.check_plain(_ASYNC_CLIENT)
+        self._join(block=False)
         with _connecting:
-            self._check_unused()
-            driver = Driver(self._session.agenda, self._perform)
-            self._connections, self._callers = ThreadGroup(driver.pool), ThreadGroup(driver.pool)
-            self._closer = threading.Thread(
-                target=self._wind_down, args=(driver,), name="mcp-sansio closer", daemon=True
-            )
-            self._closing = threading.Event()
-            self._closer.start()
-            self._driver = driver
-            driver.submit(self._start)
-        try:
-            # After Ctrl-C, cancellations must still be sent and the session ended.
-            atexit.register(self.close)
-            self._wait_ready()
-        except BaseException:
-            self.close()
-            raise
+            self._kept = True
+            self._leave()
 
     def close(self) -> None:
         """Cancel what is open and end the connection. Any thread may call this, any number of times."""
-        if self._driver is None:
-            self._session.close(now=0)
+        with _connecting:
+            finish = self._begin_closing()
+        finish()
+
+    def _join(self, *, block: bool) -> None:
+        _check_plain(self._callbacks.own)
+        if self._target is not None:
+            self._target._registrations.check_plain()
+        while True:
+            with _connecting:
+                if self._driver is None or not self._closing.is_set() or not self._closer.is_alive():
+                    if self._enter(block=block):
+                        self._start_driver()
+                    break
+                closer = self._closer
+            self._running()  # It refuses a thread that the closer has to wait for.
+            closer.join()
+        try:
+            self._wait_ready()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def _start_driver(self) -> None:
+        driver = Driver(self._session.agenda, self._perform)
+        self._connections, self._callers = ThreadGroup(driver.pool), ThreadGroup(driver.pool)
+        self._closer = threading.Thread(
+            target=self._wind_down, args=(driver,), name="mcp-sansio closer", daemon=True
+        )
+        self._closing = threading.Event()
+        self._closer.start()
+        self._driver = driver
+        driver.submit(self._start)
+        # After Ctrl-C, cancellations must still be sent and the session ended.
+        self._at_exit = atexit.register(functools.partial(self.close))
+
+    def _begin_closing(self) -> Callable[[], None]:
+        """Give the wait for this connection's end. By then the client may have another."""
+        driver, session = self._driver, self._session
+        if driver is None:
+            session.close(now=0)
             self._readers.end()
-        elif not self._driver.forked:
-            self._driver.submit(lambda now: self._session.close(now=now))
-            self._closing.set()
-            if not self._driver.performing:
-                self._closer.join()
-                self._callers.join(self._session.limits.exit_timeout)
-                self._driver.pool.join()
-                atexit.unregister(self.close)
+        if driver is None or driver.forked:
+            return lambda: None
+        closer, callers, at_exit = self._closer, self._callers, self._at_exit
+        driver.submit(lambda now: session.close(now=now))
+        self._closing.set()
+
+        def finish() -> None:
+            if not driver.performing:
+                closer.join()
+                callers.join(session.limits.exit_timeout)
+                driver.pool.join()
+                atexit.unregister(at_exit)
                 if self._trace is not None:
                     self._trace.flush()
+
+        return finish
 
     def events(self) -> Events:
         """Changes, progress, logs, questions and tasks from now on, in wire order, until the client closes.
@@ -149,6 +185,8 @@ class Client(ClientBase):
             self._readers.end()
 
     def _waiter(self, operation: Operation[_T]) -> Waiter[_T]:
+        if operation.caller is not None:
+            _check_plain(operation.caller.callbacks)
         waiter = Waiter(self._running(), self._session, operation)
         self._prepare(operation)
         return waiter
@@ -166,15 +204,27 @@ class Client(ClientBase):
         assert self._driver is not None
         connections.start(self._connections, self._driver, channel, self._session.limits, self._tls)
 
-    def _ask(self, question: Question) -> None:
-        self._callers.spawn(self._call_back, self._driver, question)
+    def _ask(
+        self, question: Question, callback: Any, context: contextvars.Context | None
+    ) -> Callable[[], None]:
+        assert self._driver is not None
+        work = functools.partial(_call_back, self._driver, self._session, question, callback)
+        self._callers.spawn(work if context is None else functools.partial(context.run, work))
+        return lambda: None
 
-    def _call_back(self, driver: Driver, question: Question) -> None:
-        try:
-            outcome = call_plain(f"the callback for {question.kind}", *self._callback_for(question))
-        except BaseException as error:
-            outcome = error
-        self._answer(question, outcome, driver.take)
+
+def _call_back(driver: Driver, session: ClientSession, question: Question, callback: Any) -> None:
+    try:
+        outcome = call_plain(f"the callback for {question.kind}", callback, argument_for(callback, question))
+    except BaseException as error:
+        outcome = error
+    answer(session, question, outcome, driver.take)
+
+
+def _check_plain(callbacks: dict[str, Any]) -> None:
+    for kind, callback in callbacks.items():
+        if callable(callback):
+            check_plain(OPTIONS[kind], callback)
 
 
 class Events:

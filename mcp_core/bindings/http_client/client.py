@@ -162,6 +162,7 @@ class HttpClient(ClientBinding):
 
     def close(self, session: Any) -> None:
         self._connecting.stop()
+        self._barrier = None
         self._barrier_timer.stop()
         self._transport.close()
         if self.auth is not None:

@@ -80,8 +80,10 @@ async def test_a_client_connects_once_and_must_connect_first(client):
     with pytest.raises(Misuse, match="not connected"):
         await c.tools()
     await c.close()
+    await c.connect()
     with pytest.raises(Misuse, match="once"):
         await c.connect()
+    await c.close()
 
 
 def test_a_client_whose_loop_has_ended_says_so_and_can_be_closed(client, anyio_backend):

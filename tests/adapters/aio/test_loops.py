@@ -58,7 +58,7 @@ def test_a_loop_with_eager_tasks_starts_none_of_ours_early(server, client, logge
 @pytest.mark.anyio
 async def test_an_action_that_fails_spoils_only_itself(server, logged_errors):
     class Faulty(Client):
-        def _ask(self, question):
+        def _ask(self, question, *rest):
             raise RuntimeError("no more threads")
 
     @server.tool

@@ -115,7 +115,8 @@ def test_an_ending_that_can_carry_no_hint_is_confirmed_on_any_server(ending):
         s.wait(5)
     else:
         s.answer("tools/call", resultType="task", taskId="t", status="completed")
-        s.answer("tasks/get", taskId="t", status="completed", result=DONE)
+        s.answer("tasks/get", {"taskId": "t", "status": "completed", "result": DONE})
+        assert made.status == "completed"
     assert made.outcome is not None
     assert s.do("read_list", "tools").outcome is None
 
