@@ -12,6 +12,7 @@ from .actions import (
     Asked,
     Authorize,
     CatalogChanged,
+    CheckVisibility,
     Closed,
     Completed,
     Connect,
@@ -21,6 +22,7 @@ from .actions import (
     ElicitationCompleted,
     Ended,
     Failed,
+    Intercepted,
     Invoke,
     Load,
     Logged,
@@ -31,6 +33,7 @@ from .actions import (
     Received,
     Release,
     ResourceUpdated,
+    Responding,
     Save,
     Scan,
     Send,
@@ -39,6 +42,7 @@ from .actions import (
     StreamLost,
     Swap,
     TaskChanged,
+    Unsubscribed,
     Verify,
     Violation,
     Wake,
@@ -68,10 +72,15 @@ from .errors import (
 from .limits import Limits
 from .principal import Principal
 from .protocol.eras import Peer
+from .protocol.extensions import Extension
+from .protocol.lists import Kind, list_kind
 from .revisions import REVISIONS, Revision
 from .server.call import ServerCall
 from .server.entry import Entry
 from .server.hub import Hub
+from .server.interceptors import Interceptor
+from .server.providers import Lookup, Provided
+from .server.registry import View
 from .server.rounds import InputRequired
 from .server.session import ServerSession
 
@@ -117,6 +126,7 @@ __all__ = [
     "CallTimeout",
     "CatalogChanged",
     "Channel",
+    "CheckVisibility",
     "ClientSession",
     "Closed",
     "Completed",
@@ -128,16 +138,21 @@ __all__ = [
     "ElicitationCompleted",
     "Ended",
     "Entry",
+    "Extension",
     "Failed",
     "HttpError",
     "Hub",
     "InputRequired",
+    "Intercepted",
+    "Interceptor",
     "Invoke",
+    "Kind",
     "LimitExceeded",
     "Limits",
     "Load",
     "Logged",
     "LoginRequired",
+    "Lookup",
     "McpError",
     "Misuse",
     "Notified",
@@ -149,6 +164,7 @@ __all__ = [
     "Principal",
     "Progressed",
     "ProtocolError",
+    "Provided",
     "Publish",
     "Question",
     "Received",
@@ -156,6 +172,7 @@ __all__ = [
     "RemoteError",
     "ResourceNotFound",
     "ResourceUpdated",
+    "Responding",
     "Revision",
     "Save",
     "Scan",
@@ -168,10 +185,13 @@ __all__ = [
     "Swap",
     "TaskChanged",
     "ToolError",
+    "Unsubscribed",
     "Unsupported",
     "UrlElicitationRequired",
     "Verify",
+    "View",
     "Violation",
     "Wake",
     "Withdrawn",
+    "list_kind",
 ]

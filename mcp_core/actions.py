@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .client.questions import Question
     from .errors import CallError, ProtocolError
     from .oauth.client.errand import Errand
+    from .principal import Principal
     from .server.call import ServerCall
     from .wire.codec import Object
 
@@ -132,6 +133,37 @@ class Ended:
     call: ServerCall
     outcome: Object | ProtocolError | None
     """None if it was given up."""
+
+
+@define
+class Intercepted:
+    """An unchecked request waits for the session's `pass_request` or `conclude`. One `Responding` follows."""
+
+    call: ServerCall
+
+
+@define
+class Responding:
+    """The response to an `Intercepted` request waits for the session's `pass_response`."""
+
+    call: ServerCall
+    outcome: Object | ProtocolError | None
+    """None if nothing waits: the call was given up, or it is a listen and is now open."""
+
+
+@define(eq=False)
+class CheckVisibility:
+    """Tell `Hub.visibility_checked` which of the items, each `(kind, item)`, the principal may see."""
+
+    principal: Principal | None
+    items: list[tuple[str, Object]]
+
+
+@define
+class Unsubscribed:
+    """For a provider of resources: no client is subscribed to this URI any more."""
+
+    uri: str
 
 
 @define(eq=False)
@@ -382,6 +414,10 @@ Action: TypeAlias = (
     | Abort
     | Received
     | Ended
+    | Intercepted
+    | Responding
+    | CheckVisibility
+    | Unsubscribed
     | StoreRequest
     | Verify
     | Routed

@@ -63,7 +63,7 @@ class Visit(Machine):
         self.session = StrictSession(
             _INFO, self.poke, seed=seed, revisions=revisions, restart=False, limits=limits, link=binding
         )
-        self.agenda.intercept = self._intercept
+        self.agenda.filters.append(self._filter)
 
     def start(self, script: Script[None], *, now: float) -> None:
         self.agenda.now, self._script = now, script
@@ -137,7 +137,7 @@ class Visit(Machine):
         if self._script is not None and not self._timer.running:
             self._timer.start_at(self._until)
 
-    def _intercept(self, action: Action) -> Action | None:
+    def _filter(self, action: Action) -> Action | None:
         match action:
             case Authorize():
                 self.on_credentials()

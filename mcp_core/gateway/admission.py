@@ -13,9 +13,8 @@ from ..protocol.shapes import tool_error
 from ..server.call import ServerCall
 from ..server.entry import Entry
 from ..server.hub import Hub
-from ..server.registry import Registry
+from ..server.registry import Registry, View
 from ..server.results import shape_error, with_cache_hints
-from ..server.session import ServerSession
 from ..text import excerpt
 from ..wire.codec import member
 from ..wire.params import object_param, string_param, strings_param
@@ -32,12 +31,12 @@ ROOTS_CHANGED = "notifications/roots/list_changed"
 _SUBSCRIBING = ("resources/subscribe", "resources/unsubscribe")
 _NEED_THE_CATALOG = {*KIND_OF_METHOD, *_SUBSCRIBING, "resources/read", "completion/complete"}
 
-# A call is admitted again after each wait, so its tag records the steps that are already done.
+# A call is admitted again after each wait, so we record the steps that are already done.
 _UNWRAPPED, _LOOKED_UP, _SUBSCRIBED, _CONFIRMED, _UNCONFIRMED = 1, 2, 4, 8, 16
 
 
 class Admission:
-    """The hub's gate. `admit` sees every request, and returns False for one that it holds or has answered."""
+    """`admit` sees every request of the gateway, and returns False for one that it holds or has answered."""
 
     def __init__(
         self,
@@ -45,7 +44,6 @@ class Admission:
         backends: Mapping[str, Backend],
         catalog: Catalog,
         subscriptions: SharedSubscriptions,
-        on_session_closed: Callable[[ServerSession], None],
         *,
         single: bool,
         facade: bool,
@@ -56,7 +54,7 @@ class Admission:
         self._backends = backends
         self._catalog = catalog
         self._subscriptions = subscriptions
-        self._on_session_closed = on_session_closed
+        self._steps: dict[ServerCall, int] = {}
         self._facade = facade
         self._joins_instructions = hub.instructions is None
         self.delaying_greeting = single and self._joins_instructions
@@ -86,10 +84,7 @@ class Admission:
 
     def admit(self, call: ServerCall) -> bool:
         method = call.method
-        call.tag = call.tag or 0
         if self.delaying_greeting:
-            if method == "initialize":
-                call.session.initialize(call)  # So that requests sent right behind it can wait too.
             return self._wait_for_start(call)
         if method == "tools/call":
             return self._admit_tool(call)
@@ -97,47 +92,59 @@ class Admission:
             return True
         if self.starting and method in _NEED_THE_CATALOG:
             return self._wait_for_start(call)
-        call.view = self._catalog.view(owner_of(call))
+        call.view = self._view(call, self._catalog.view(owner_of(call)) or self._hub.registry)
         if method in KIND_OF_METHOD:
             return self._admit_list(call, KIND_OF_METHOD[method])
         if method == "prompts/get":
-            return self._find(call, PROMPTS, self._catalog.registry_for(owner_of(call)))
+            return self._find(call, PROMPTS, self.catalog_view(call))
         if method == "resources/read":
             return self._admit_read(call)
         if method in _SUBSCRIBING and not call.peer.revision.stateless:
             return self._admit_subscription(call)
         if method == "subscriptions/listen" and call.peer.revision.stateless:
             return self._admit_listen(call)
-        if method == "initialize":
-            call.on_end = self._client_initialized
         if method in ("initialize", "server/discover") and self._joins_instructions:
             self._hub.instructions = joined_instructions(self._backends.values())
         return True
 
-    def session_closed(self, session: ServerSession) -> None:
-        self._on_session_closed(session)
+    def ended(self, call: ServerCall) -> None:
+        if self._steps.pop(call, 0) & _SUBSCRIBED and call.method == "subscriptions/listen":
+            self._subscriptions.remove(call)
+        # Backends that asked for roots before there was a client were given none, and should ask again.
+        if call.method == "initialize" and member(call.peer.capabilities, "roots") is not None:
+            self._hub.agenda.emit(Notified(ROOTS_CHANGED, {}, call.session))
 
-    def _client_initialized(self, initialize: ServerCall) -> None:
-        """Backends that asked for roots before there was a client were given none, and should ask again."""
-        if member(initialize.peer.capabilities, "roots") is not None:
-            self._hub.agenda.emit(Notified(ROOTS_CHANGED, {}, initialize.session))
+    def catalog_view(self, call: ServerCall) -> View:
+        """All that the caller may use, with the tools that are behind the facade."""
+        return self._view(call, self._catalog.registry_for(owner_of(call)))
+
+    def _view(self, call: ServerCall, registry: Registry) -> View:
+        return self._hub.view_of(call.principal).over(registry)
+
+    def _done(self, call: ServerCall, step: int) -> bool:
+        return bool(self._steps.get(call, 0) & step)
+
+    def _note(self, call: ServerCall, step: int) -> None:
+        if not call.ended:
+            self._steps[call] = self._steps.get(call, 0) | step
 
     def _admit_list(self, call: ServerCall, kind: Kind) -> bool:
         """Answer with a page that says if it is stale. It promises no hints, as a backend may give none."""
         if call.params.get("cursor") is None and not self._confirm(call, kind):
             return False
-        registry = call.view or self._hub.registry
-        page = registry.page(kind, call.params.get("cursor"), self._hub.page_size, call.peer.revision)
+        page = call.view.page(kind, call.params.get("cursor"), self._hub.page_size, call.peer.revision)
         sound = all(backend.state is UP for backend in self._backends.values())
-        if call.tag & _UNCONFIRMED or not (sound and all(c.vouches_for(kind) for c in self._sources(call))):
+        if self._done(call, _UNCONFIRMED) or not (
+            sound and all(c.vouches_for(kind) for c in self._sources(call))
+        ):
             page = {**page, "_meta": {STALE: True}}
         page = with_cache_hints(call, page)
-        call.reply({**page, "ttlMs": 0} if "_meta" in page and "ttlMs" in page else page)
+        call.answer({**page, "ttlMs": 0} if "_meta" in page and "ttlMs" in page else page)
         return False
 
     def _confirm(self, call: ServerCall, kind: Kind) -> bool:
         """Hold a read until the backends whose list a call may have changed have been asked for it again."""
-        if call.tag & _CONFIRMED or not (
+        if self._done(call, _CONFIRMED) or not (
             doubtful := [c for c in self._sources(call) if c.should_confirm(kind)]
         ):
             return True
@@ -146,7 +153,7 @@ class Admission:
 
         def confirmed() -> None:
             if any(member(read.outcome, "stale") is not False for read in reads):
-                call.tag |= _UNCONFIRMED
+                self._note(call, _UNCONFIRMED)
             go_on()
 
         after(reads, confirmed)
@@ -158,7 +165,7 @@ class Admission:
         return [backend.own.get(owner, backend.shared) for backend in self._backends.values()]
 
     def _admit_tool(self, call: ServerCall) -> bool:
-        if self._facade and not call.tag & _UNWRAPPED:
+        if self._facade and not self._done(call, _UNWRAPPED):
             if call.params.get("name") != facade.CALL["name"]:
                 return self._wait_for_start(call) if self.starting else self._confirm(call, TOOLS)
             wrapped = object_param(call.params, "arguments")
@@ -167,14 +174,14 @@ class Admission:
                 call.answer(tool_error(f"Invalid arguments for {entry.key}: {problem}"))
                 return False
             call.params = {**call.params, "name": wrapped["name"], "arguments": wrapped.get("arguments")}
-            call.tag |= _UNWRAPPED
-        call.view = self._catalog.registry_for(owner_of(call))
+            self._note(call, _UNWRAPPED)
+        call.view = self.catalog_view(call)
         return self._find(call, TOOLS, call.view)
 
-    def _find(self, call: ServerCall, kind: Kind, registry: Registry) -> bool:
+    def _find(self, call: ServerCall, kind: Kind, view: View) -> bool:
         """If the name is unknown, fetch its backend's list again first: it may have only just been added."""
         name = string_param(call.params, "name")
-        if name in registry.entries[kind]:
+        if view.get(kind, name) is not None:
             return True
         backends = [(b, own) for b in self._backends.values() if (own := own_name(b.spec.name, name))]
         backend, own = max(backends, key=lambda match: len(match[0].spec.name), default=(None, ""))
@@ -183,13 +190,13 @@ class Admission:
                 return self._wait_for_start(call)
         elif backend.state is DOWN:
             raise ProtocolError(INTERNAL_ERROR, backend.explain(backend.last_error or "it is down"))
-        elif not call.tag & _LOOKED_UP:
+        elif not self._done(call, _LOOKED_UP):
             go_on = self._hold(call, _LOOKED_UP)
             backend.own.get(owner_of(call), backend.shared).read([kind], go_on, own)
             return False
         elif not backend.up:
             raise ProtocolError(INTERNAL_ERROR, backend.explain(f"it is still {backend.status}"))
-        if call.tag & _UNWRAPPED:
+        if self._done(call, _UNWRAPPED):
             message = f"There is no tool {excerpt(name)}. Use {facade.SEARCH['name']} to see what there is."
             call.answer(tool_error(message))
             return False
@@ -197,21 +204,21 @@ class Admission:
 
     def _admit_read(self, call: ServerCall) -> bool:
         uri = string_param(call.params, "uri")
-        registry = self._catalog.registry_for(owner_of(call))
-        route = self._catalog.route_uri(registry, uri)
+        view = self.catalog_view(call)
+        route = self._catalog.route_uri(view, uri)
         if route is None:
             call.answer(shape_error(call, ResourceNotFound(uri)))
             return False
-        if uri not in registry.entries[RESOURCES]:
-            call.view = Registry()
-            call.view.put(Entry("resources", {"uri": uri, "name": "unlisted"}, route, checked=False))
+        if view.get(RESOURCES, uri) is None:  # Any rule is asked about it, as about a listed one.
+            call.view = unlisted = Registry()
+            unlisted.put(Entry("resources", {"uri": uri, "name": "unlisted"}, route, checked=False))
         return True
 
     def _admit_subscription(self, call: ServerCall) -> bool:
         uri = string_param(call.params, "uri")
         if call.method == "resources/unsubscribe":
             self._subscriptions.remove(call.session, uri)
-        if call.method == "resources/unsubscribe" or call.tag & _SUBSCRIBED:
+        if call.method == "resources/unsubscribe" or self._done(call, _SUBSCRIBED):
             return True
         self._check_room(self._subscriptions.count(call.session) + 1)
         go_on = self._hold(call, _SUBSCRIBED)
@@ -230,11 +237,10 @@ class Admission:
 
     def _admit_listen(self, call: ServerCall) -> bool:
         uris = strings_param(object_param(call.params, "notifications"), "resourceSubscriptions")
-        if not uris or call.tag & _SUBSCRIBED:
+        if not uris or self._done(call, _SUBSCRIBED):
             return True
         self._check_room(len(uris))
         go_on = self._hold(call, _SUBSCRIBED)
-        call.on_end = self._subscriptions.remove
         self._subscriptions.add(call, uris, lambda error: go_on())
         return False
 
@@ -262,10 +268,15 @@ class Admission:
 
     def _hold(self, call: ServerCall, stage: int) -> Callable[[], None]:
         call.hold()
-        call.tag |= stage
+        self._note(call, stage)
         return lambda: self._go_on(call)
 
     def _go_on(self, call: ServerCall) -> None:
-        if not call.ended:
-            call.park()
-            call.session.dispatch(call)
+        if call.ended:
+            return
+        call.park()
+        try:
+            if self.admit(call):
+                call.session.pass_request(call, now=call.session.now)
+        except ProtocolError as refusal:
+            call.answer(refusal)

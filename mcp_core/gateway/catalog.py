@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from ..limits import Limits
 from ..protocol.lists import KINDS, RESOURCES, TEMPLATES, Kind
 from ..server.entry import Entry
-from ..server.registry import Registry
+from ..server.registry import Registry, View
 from ..wire.codec import Object, member
 from .backend import Backend
 from .naming import uri_prefix
@@ -94,9 +94,12 @@ class Catalog:
                 if len(self._links) > self._limits.subscriptions:
                     self._links.popitem(last=False)
 
-    def route_uri(self, registry: Registry, uri: str) -> Route | None:
+    def route_uri(self, view: View, uri: str) -> Route | None:
         """Where a URI is served: by its entry, by a link that we passed on, or by the only candidate."""
+        registry = view.registry
         found = registry.resolve(uri)
+        if found and not view.shows(found[0]):
+            return None  # A template or a link would lead to the very thing that is hidden.
         route: Route | None = found[0].target if found else self._once_marked(registry, uri)
         if route is not None:
             backend, own = route.backend, uri.removeprefix(route.prefix)

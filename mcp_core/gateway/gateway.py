@@ -13,9 +13,10 @@ from ..machine.link import Link
 from ..protocol.lists import TOOLS
 from ..server.call import RUNNING, ServerCall
 from ..server.hub import Hub
+from ..server.interceptors import Interceptor
 from ..server.session import ServerSession
 from ..server.slots import RunSlots
-from ..wire.codec import member
+from ..wire.codec import Object, member
 from .admission import ROOTS_CHANGED, Admission
 from .backend import DOWN, Backend
 from .backend_actions import BackendActions
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 _SHORTEST_NAME_LIMIT = 24
 
 
-class Gateway(Machine):
+class Gateway(Machine, Interceptor):
     """Takes over a hub, which is then served like any other: on a pipe, or over HTTP.
 
     The driver sees no `Invoke`. It sees an `Open` for each connection to a backend, and `Reported` for what
@@ -70,7 +71,9 @@ class Gateway(Machine):
         self.clients = Clients(hub, self.backends, catalog, self.subscriptions.uses, facade=facade)
         self.waiting: dict[str, Relay] = {}
         """The relays that wait for a client's answers, by the token in the round's state."""
-        self._relays = RelayContext(hub, catalog, self.clients, self.waiting, self._free_slot, hub.observed)
+        self._relays = RelayContext(
+            hub, catalog, self.clients, self.waiting, {}, self._free_slot, hub.observed
+        )
         self._single = single
         self._closed = False
         self._unlimited_slots = RunSlots(Link(hub.agenda), 1 << 62)
@@ -80,11 +83,11 @@ class Gateway(Machine):
             cluster.shares_list_changes = False  # Each replica hears of them from the backends itself.
             cluster.filling = True
             cluster.on_subscriptions.append(self.subscriptions.follow)
-        hub.gate = self.admission = Admission(
-            hub, self.backends, catalog, self.subscriptions, self._client_left, single=single, facade=facade
+        self.admission = Admission(
+            hub, self.backends, catalog, self.subscriptions, single=single, facade=facade
         )
         self._backend_actions = BackendActions(self.admission, self.clients, self.subscriptions)
-        hub.agenda.intercept = self._intercept
+        hub.intercept(self, now=now)
         hub.replace(facade_entries() if facade else (), now=now)
         hub.on_close.append(lambda: self.close(now=hub.agenda.now))
         self.configure(specs.values(), now=now)
@@ -119,16 +122,6 @@ class Gateway(Machine):
         if call.phase is RUNNING and call.slots is not self._unlimited_slots:
             self._unlimited_slots.adopt(call)
 
-    def _client_left(self, session: ServerSession) -> None:
-        self.subscriptions.remove(session)
-        for relay in [
-            each for each in self.waiting.values() if each.owner is session and each.client_call is None
-        ]:
-            relay.abandon()
-        for connection in list(self.clients.connections_of(session)):
-            if connection.owner is session:
-                self.clients.release(connection)
-
     def _publish(self) -> None:
         put, removed = self.catalog.rebuild(self.backends.values())
         behind_facade = TOOLS if self.facade else None
@@ -144,7 +137,29 @@ class Gateway(Machine):
             if all(backend.settled for backend in self.backends.values()):
                 self.admission.start()
 
-    def _intercept(self, action: Action | BackendAction) -> Action | None:
+    # As the hub's interceptor.
+
+    def request(self, call: ServerCall) -> bool:
+        return self.admission.admit(call)
+
+    def ended(self, call: ServerCall, outcome: Object | ProtocolError | None) -> None:
+        self.admission.ended(call)
+        if (relay := self._relays.attached.pop(call, None)) is not None:
+            relay.client_call_ended()
+        if self._handover is not None:
+            self._handover.ended(call)
+
+    def session_closed(self, session: ServerSession) -> None:
+        self.subscriptions.remove(session)
+        for relay in [
+            each for each in self.waiting.values() if each.owner is session and each.client_call is None
+        ]:
+            relay.abandon()
+        for connection in list(self.clients.connections_of(session)):
+            if connection.owner is session:
+                self.clients.release(connection)
+
+    def action(self, action: Action | BackendAction) -> Action | None:
         """Handle an action of the hub or of a backend's session. Return what the driver is to see of it."""
         if isinstance(action, BackendAction):
             inner, server = action.action, action.connection.session.server
@@ -158,8 +173,7 @@ class Gateway(Machine):
         elif isinstance(action, Invoke):
             self._invoke(action.call)
         elif isinstance(action, Abort):
-            if isinstance(relay := action.call.tag, Relay):
-                relay.abandon()
+            pass  # Its relay has been told by `ended`.
         elif isinstance(action, Notified) and action.method == ROOTS_CHANGED:
             for connection in self.clients.connections_of(action.session):
                 connection.roots_changed()
@@ -171,8 +185,10 @@ class Gateway(Machine):
         if call.phase is not RUNNING:
             return
         if not isinstance(call.target, Route):
-            view = self.catalog.view(owner_of(call))
-            conclude(call, search(call, self._index, view.entries[TOOLS].values() if view else None))
+            view = self.admission.catalog_view(call)
+            conclude(
+                call, search(call, self._index, None if view is self.catalog.shared else view.each(TOOLS))
+            )
             return
         self._free_slot(call)
         try:
@@ -194,8 +210,7 @@ class Gateway(Machine):
                 INVALID_PARAMS, "Invalid requestState: that round is over; start the call again"
             )
         if token:
-            relay = call.tag = self.waiting[token]
-            relay.resume(call)
+            self.waiting[token].resume(call)
         elif backend.shared.session.closed:
             raise ProtocolError(INVALID_PARAMS, backend.explain("it has been removed"))
         elif backend.state is DOWN and not backend.isolated:
@@ -213,7 +228,7 @@ class Gateway(Machine):
             ):
                 connection.roots = {"roots": []}
                 connection.roots_changed()  # Prompts the backend to ask now, while a call is open.
-            call.tag = Relay(self._relays, call, route, connection, owner)
+            Relay(self._relays, call, route, connection, owner)
 
 
 def _checked(backends: Iterable[BackendSpec], hub: Hub) -> dict[str, BackendSpec]:

@@ -46,7 +46,8 @@ class Handover(Link):
         self._session: ServerSession | None = None
         self._cluster = cluster
         self._hub = cluster.hub
-        self._sent: dict[str, tuple[ServerCall, Timer]] = {}
+        self._sent: dict[str, ServerCall] = {}
+        self._passed: dict[ServerCall, tuple[str, str, Timer]] = {}
         self._taken: dict[str, _RemoteCall] = {}
         cluster.on("round", self._take)
         cluster.on("round-message", self._take_message)
@@ -67,20 +68,22 @@ class Handover(Link):
             elif not call.ended:
                 timer.start(self._hub.limits.replica_timeout)
 
-        def ended(call: ServerCall) -> None:
+        timer = Timer(self._hub.agenda, functools.partial(ask, "round-awaited"))
+        self._sent[ticket], self._passed[call] = call, (ticket, replica, timer)
+        request = {"jsonrpc": "2.0", "id": call.id, "method": call.method, "params": params}
+        ask("round", request=request, principal=call.principal.identity if call.principal else None)
+
+    def ended(self, call: ServerCall) -> None:
+        if call in self._passed:
+            ticket, replica, timer = self._passed.pop(call)
             timer.stop()
             if self._sent.pop(ticket, None):
                 self._cluster.tell("round-left", to=replica, round=ticket)
 
-        timer = Timer(self._hub.agenda, functools.partial(ask, "round-awaited"))
-        self._sent[ticket], call.on_end = (call, timer), ended
-        request = {"jsonrpc": "2.0", "id": call.id, "method": call.method, "params": params}
-        ask("round", request=request, principal=call.principal.identity if call.principal else None)
-
     def _take_message(self, message: Object) -> None:
         if message["round"] not in self._sent:
             return
-        (call, _), sent = self._sent[message["round"]], message["message"]
+        call, sent = self._sent[message["round"]], message["message"]
         if "method" in sent:
             call.session.inbound.notify(call, sent["method"], sent["params"], None, True)
             return

@@ -85,6 +85,8 @@ class RelayContext:
     clients: Clients
     waiting: dict[str, Relay]
     """The relays that wait for a client's answers, by the token in the round's state."""
+    attached: dict[ServerCall, Relay]
+    """The relay of each open call of a client."""
     free_slot: Callable[[ServerCall], None]
     observed: bool
     """Whether the driver is given `Relaying` before each call to a backend, to add its trace context."""
@@ -154,7 +156,7 @@ class Relay:
         if self.state is not ENDED:
             self._end("abandon", "cancelled")
 
-    def _client_call_ended(self, call: ServerCall) -> None:
+    def client_call_ended(self) -> None:
         self._move("client cancels")
         self.client_call = None
         self._later(0)
@@ -268,7 +270,7 @@ class Relay:
             self.abandon()
 
     def _deliver(self, call: ServerCall, outcome: _Outcome) -> None:
-        call.on_end = None
+        self._context.attached.pop(call, None)
         failed = isinstance(outcome, ProtocolError) or bool(member(outcome, "isError"))
         self._end(
             "respond", "error" if failed else "input_required" if isinstance(outcome, InputRequired) else "ok"
@@ -314,7 +316,8 @@ class Relay:
         self._later(limits.answer_timeout)
         if call.task is None:
             self._move("ask in a round")
-            self.client_call, call.on_end = None, None
+            self.client_call = None
+            del self._context.attached[call]
         else:
             self._move("ask in a task")
         state = {"relay": self._token, "replica": self._context.replica}
@@ -324,7 +327,7 @@ class Relay:
             self._deliver(call, ProtocolError(INTERNAL_ERROR, self._route.backend.explain(str(error))))
 
     def _attach(self, call: ServerCall) -> None:
-        self.client_call, call.on_end = call, self._client_call_ended
+        self.client_call, self._context.attached[call] = call, self
 
     def _later(self, delay: float) -> None:
         self._timer = self._timer or Timer(self._agenda, self._when_due)

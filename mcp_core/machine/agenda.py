@@ -13,15 +13,15 @@ if TYPE_CHECKING:
 class Agenda:
     """One queue of actions and one heap of timers. Sessions that share it are driven as one."""
 
-    __slots__ = ("_actions", "_dead", "_heap", "_order", "emit", "intercept", "now", "wrap_timer")
+    __slots__ = ("_actions", "_dead", "_heap", "_order", "emit", "filters", "now", "wrap_timer")
 
     def __init__(self) -> None:
         self.now = 0.0
         """The time of the latest input. Every entry point sets it, so the parts need not pass it on."""
         self._actions: list[Action] = []
         self.emit: Callable[[Action], None] = self._actions.append
-        self.intercept: Callable[[Action], Action | None] | None = None
-        """Sees each action as it is drained, and returns what the driver gets in its place, or None."""
+        self.filters: list[Callable[[Action], Action | None]] = []
+        """Each sees an action as it is drained, and returns what the next gets in its place, or None."""
         self.wrap_timer: Callable[[Callable[[], None]], Callable[[], None]] | None = None
         """Wraps the callback of each new timer, so that a recorder can see it fire."""
         self._heap: list[list[Any]] = []
@@ -31,11 +31,13 @@ class Agenda:
     def drain(self) -> list[Action]:
         actions = self._actions[:]
         self._actions.clear()
-        if self.intercept is None:
+        if not self.filters:
             return actions
         kept = []
         while actions:
-            kept += [left for action in actions if (left := self.intercept(action)) is not None]
+            for each in self.filters:
+                actions = [left for action in actions if (left := each(action)) is not None]
+            kept += actions
             actions = self._actions[:]
             self._actions.clear()
         return kept

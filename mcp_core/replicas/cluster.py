@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from ..server.call import ServerCall
     from ..server.task_record import Record
     from ..server.tasks import LiveTask, TaskHost
+    from ..server.views import Items
     from .snapshot import OnSubscriptions
 
 Done: TypeAlias = Callable[[ProtocolError | None], None]
@@ -87,9 +88,16 @@ class Cluster(Machine):
 
     # As the hub's `Replication`.
 
-    def list_changed(self, topic: str) -> None:
+    def list_changed(self, topic: str, items: Items | None = None) -> None:
         if self.shares_list_changes:
-            self.changes.list_changed(topic)
+            self.changes.list_changed(topic, items)
+
+    def visibility_changed(self) -> None:
+        if self.shares_list_changes and self.changes.started:
+            self.tell("visibility")
+
+    def broadcast(self, method: str, params: Object) -> None:
+        self.tell("broadcast", method=method, params=params)
 
     def resource_updated(self, uri: str) -> None:
         self.changes.resource_updated(uri)

@@ -9,11 +9,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..machine.agenda import Timer
-from ..protocol.lists import TOPICS
 from ..wire.codec import Object
 
 if TYPE_CHECKING:
+    from ..server.views import Items
     from .cluster import Cluster
+
+_ITEMS = 100
+"""The most changed items in one message."""
 
 
 class Fanout:
@@ -25,9 +28,13 @@ class Fanout:
         self._hub = cluster.hub
         self._topics: dict[str, None] = {}
         self._uris: dict[str, None] = {}
+        self._items: Items = []
         self._timer = Timer(cluster.agenda, self.flush)
         self._sent_at = self._updated_at = float("-inf")
         cluster.on("changed", self._take)
+        cluster.on("items", self._take_items)
+        cluster.on("visibility", self._ask_rule_again)
+        cluster.on("broadcast", lambda got: self._hub.announcer.broadcast(got["method"], got["params"]))
         cluster.on("gap", self._assume_all_changed)
         cluster.on("elicited", lambda message: self._hub.tell_elicited(message["id"]))
 
@@ -36,10 +43,16 @@ class Fanout:
         """Whether a resource update that was made on this replica may still be waiting in the debounce."""
         return self._cluster.agenda.now <= self._updated_at + self._hub.limits.max_delay
 
-    def list_changed(self, topic: str) -> None:
-        if self.started:
+    def list_changed(self, topic: str, items: Items | None) -> None:
+        if not self.started:
+            return
+        if items is None:
             self._topics[topic] = None
-            self._schedule_flush()
+        else:
+            self._items += items
+        self._schedule_flush()
+        if len(self._items) >= _ITEMS:
+            self.flush()
 
     def resource_updated(self, uri: str) -> None:
         self._uris[uri], self._updated_at = None, self._cluster.agenda.now
@@ -49,6 +62,9 @@ class Fanout:
 
     def flush(self) -> None:
         self._timer.stop()
+        if self._items:
+            self._sent_at, items, self._items = self._cluster.agenda.now, self._items, []
+            self._cluster.tell("items", items=items)
         if self._topics or self._uris:
             self._sent_at = self._cluster.agenda.now
             self._cluster.tell("changed", topics=list(self._topics), uris=list(self._uris))
@@ -66,10 +82,24 @@ class Fanout:
 
     def _take(self, message: Object) -> None:
         for topic in message["topics"]:
-            self._hub.registry.changed_elsewhere(topic)
-            self._hub.announcer.list_changed(topic)
+            self._hub.changed_elsewhere(topic)
         for uri in message["uris"]:
             self._hub.announcer.resource_updated(uri)
 
     def _assume_all_changed(self, message: Object) -> None:
-        self._take({"topics": TOPICS, "uris": self._hub.announcer.subscribed_uris()})
+        announcer = self._hub.announcer
+        self._ask_rule_again(message)
+        self._take({"topics": list(announcer.topics), "uris": announcer.subscribed_uris()})
+
+    def _take_items(self, message: Object) -> None:
+        hub = self._hub
+        items = [(kind, item) for kind, item in message["items"] if kind in hub.kinds]
+        topics = [hub.kinds[kind].topic for kind, _ in items]
+        if hub.views is not None:
+            hub.views.changed_elsewhere(items, topics)
+        else:
+            self._take({"topics": dict.fromkeys(topics), "uris": ()})
+
+    def _ask_rule_again(self, message: Object) -> None:
+        if self._hub.views is not None:
+            self._hub.recheck_views(self._hub.views.rule)

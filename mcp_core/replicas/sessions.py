@@ -17,6 +17,7 @@ from ..machine.batch import refuse_batch
 from ..principal import Principal
 from ..protocol.lists import KIND_OF_METHOD, KINDS, NOTICES, TOPIC_OF_NOTICE, TOPICS, Kind
 from ..revisions import PLAIN_JSON_RPC
+from ..server.registry import Mark
 from ..wire.codec import Object, encode, member
 from ..wire.envelope import IncomingRequest, IncomingResponse, Malformed, parse, response
 from .forwarding import acknowledge, portable
@@ -64,7 +65,8 @@ class SharedSession(HttpSession):
         # A setting whose response still waits for the rest of its batch has not been noted yet.
         self._note_settings()
         self._saver.adopt(data, snapshot)
-        snapshot.restore(self.session, self._hub.revisions[snapshot.revision], self._cluster.on_subscriptions)
+        revision = self._hub.revisions[snapshot.revision]
+        snapshot.restore(self.session, self.principal, revision, self._cluster.on_subscriptions)
         if not self._refresh.running:
             self._refresh.start(self._limits.session_idle / 3)
         if self._stream_is_elsewhere and self._own is not None:
@@ -167,7 +169,7 @@ class SharedSession(HttpSession):
             if not self._cluster.changes.updating:
                 listener.updated.pop(told["about"], None)
             return
-        mark, same = self._hub.registry.marks[topic], told["fingerprint"] == self._fingerprint(topic)
+        mark, same = self._mark(topic), told["fingerprint"] == self._fingerprint(topic)
         if same or mark.fingerprint == listener.told[topic].fingerprint:
             listener.told[topic] = mark
         if same and (key := (method, None, told["about"])) in self._missed:
@@ -251,7 +253,10 @@ class SharedSession(HttpSession):
         return self._snapshot is not None and self._snapshot.stream not in (None, self._cluster.id)
 
     def _fingerprint(self, topic: str) -> str:
-        return f"{self._hub.registry.marks[topic].fingerprint:032x}"
+        return f"{self._mark(topic).fingerprint:032x}"
+
+    def _mark(self, topic: str) -> Mark:
+        return self._hub.announcer.mark(self.session.own_listener(), topic)
 
     def _notify_if_stale(self, topics: Iterable[str]) -> None:
         """Tell the client of each list that is not as it last saw it, whatever process it saw it in."""
@@ -266,7 +271,7 @@ class SharedSession(HttpSession):
             )
             fresh = hub.wall_clock() < snapshot.told_until.get(topic, float("inf"))
             if differs and not (snapshot.told.get(topic) == current and fresh):
-                listener.told[topic] = hub.registry.marks[topic]
+                listener.told[topic] = self._mark(topic)
                 listener.send(NOTICES[topic], {})
 
     def _drop_delivered(self) -> None:

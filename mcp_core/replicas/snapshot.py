@@ -94,11 +94,15 @@ class Snapshot:
             self.stream = None
 
     def restore(
-        self, session: ServerSession, revision: Revision, callbacks: Iterable[OnSubscriptions]
+        self,
+        session: ServerSession,
+        principal: Principal | None,
+        revision: Revision,
+        callbacks: Iterable[OnSubscriptions],
     ) -> None:
         """Bring a session, new or not, into line with this."""
         if session.peer is None:
-            session.agree(Peer(revision, self.capabilities, self.client))
+            session.agree(Peer(revision, self.capabilities, self.client), principal)
         assert session.peer is not None
         session.peer.log_level = self.log_level
         listener, announcer = session.own_listener(), session.hub.announcer

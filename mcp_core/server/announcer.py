@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
 from ..actions import Send
 from ..errors import INVALID_PARAMS, ProtocolError
@@ -13,11 +13,16 @@ from ..machine.agenda import Agenda
 from ..machine.budget import Budget
 from ..machine.debounce import Debouncer
 from ..machine.link import Link
-from ..protocol.lists import NOTICES, TOPICS, ancestors
+from ..principal import Principal
+from ..protocol.lists import KINDS, TOPICS, Kind, ancestors
 from ..protocol.meta import SUBSCRIPTION
 from ..wire.codec import Object, encode
 from ..wire.envelope import Id, notification, with_meta
-from .registry import Mark, Registry
+from .registry import Mark, Registry, View
+
+if TYPE_CHECKING:
+    from .entry import Entry
+    from .views import Views
 
 _PER_URI = 320
 """Roughly what Python spends on a subscription, beyond its URI."""
@@ -26,12 +31,31 @@ _PER_URI = 320
 class Listener:
     """One receiver of change notices: a session of the handshake era, or one `subscriptions/listen`."""
 
-    __slots__ = ("link", "route", "subscription", "told", "updated", "uri_bytes", "uris")
+    __slots__ = (
+        "broadcasts",
+        "link",
+        "principal",
+        "provided",
+        "route",
+        "subscription",
+        "told",
+        "updated",
+        "uri_bytes",
+        "uris",
+        "view",
+    )
 
     def __init__(self, link: Link, route: Any = None, subscription: Id | None = None) -> None:
         self.link = link
         self.route = route
         self.subscription = subscription
+        self.principal: Principal | None = None
+        self.view: View | None = None
+        """Its principal's view, where there is a rule."""
+        self.provided: dict[str, Entry] = {}
+        """Where there is a rule, the entries that providers gave for its URIs."""
+        self.broadcasts: frozenset[str] = frozenset()
+        """The notifications of extensions that it has asked for."""
         self.told: dict[str, Mark] = {}
         """For each topic that it follows, the state of the lists when it was last sent a notice."""
         self.uris: dict[str, None] = {}
@@ -68,7 +92,12 @@ class Announcer:
     def __init__(self, agenda: Agenda, limits: Limits, registry: Registry, budget: Budget) -> None:
         self.version = 0
         """Counts changes of any kind, so that a call can tell whether one happened while it ran."""
-        self._changed_at = dict.fromkeys(TOPICS, 0)
+        self.topics: dict[str, Kind] = {}
+        """Those that have a notice."""
+        self.views: Views | None = None
+        self.on_unsubscribed: Callable[[str], None] | None = None
+        self._changed_at: dict[str, int] = {}
+        self._agenda = agenda
         self._limits = limits
         self._registry = registry
         self._budget = budget
@@ -76,10 +105,16 @@ class Announcer:
         self._by_uri: dict[str, dict[Listener, None]] = {}
         self._with_updates: dict[Listener, None] = {}
         self._updates = Debouncer(agenda, limits, self._announce_updates)
-        self._lists = {
-            topic: Debouncer(agenda, limits, functools.partial(self._announce_list, topic))
-            for topic in TOPICS
-        }
+        self._lists: dict[str, Debouncer] = {}
+        for topic in TOPICS:
+            self.add_topic(KINDS[topic])
+
+    def add_topic(self, kind: Kind) -> None:
+        self._changed_at.setdefault(kind.topic, 0)
+        if kind.notice is not None:
+            self.topics[kind.topic] = kind
+            announce = functools.partial(self._announce_list, kind.topic)
+            self._lists.setdefault(kind.topic, Debouncer(self._agenda, self._limits, announce))
 
     @property
     def pending(self) -> bool:
@@ -87,8 +122,40 @@ class Announcer:
         return self._updates.pending or any(debouncer.pending for debouncer in self._lists.values())
 
     def add(self, listener: Listener, topics: Iterable[str]) -> None:
-        listener.told = {topic: self._registry.marks[topic] for topic in topics}
+        if self.views is not None:
+            self.views.follow(listener).refresh()
+        listener.told = {topic: self.mark(listener, topic) for topic in topics}
         self._listeners[listener] = None
+
+    def mark(self, listener: Listener, topic: str) -> Mark:
+        return (listener.view or self._registry).marks[topic]
+
+    def use_views(self, views: Views) -> None:
+        self.views = views
+        for listener in self._listeners:
+            self._follow(views, listener)
+
+    def see_as(self, listener: Listener, principal: Principal | None) -> None:
+        """The listener's client has shown this authorization. It is told if that changes its lists."""
+        listener.principal = principal
+        if self.views is not None and self._follow(self.views, listener) and self.views.known(listener):
+            self.flush(listener)
+
+    def recheck(self) -> None:
+        """The rule's answers may have changed. Each listener whose lists then differ gets a notice."""
+        self.version += 1
+        for debouncer in (self._updates, *self._lists.values()) if self._listeners else ():
+            debouncer.touch()
+
+    def _follow(self, views: Views, listener: Listener) -> bool:
+        before = listener.view
+        views.follow(listener)
+        if listener.view is before:
+            return False
+        for topic, told in listener.told.items():
+            owed = (before or self._registry).differs_from(topic, told)
+            listener.told[topic] = Mark(self.mark(listener, topic).version, -1 if owed else told.fingerprint)
+        return True
 
     def start_afresh(self) -> None:
         """Count the changes so far as announced. For use while no client has been shown a list yet."""
@@ -102,6 +169,8 @@ class Announcer:
         listener.updated.clear()
         self._with_updates.pop(listener, None)
         self._listeners.pop(listener, None)
+        if self.views is not None:
+            self.views.unfollow(listener)
 
     def subscribe(self, listener: Listener, uris: list[str]) -> None:
         new = set(uris).difference(listener.uris)
@@ -121,16 +190,27 @@ class Announcer:
         if uri in listener.uris:
             del listener.uris[uri], self._by_uri[uri][listener]
             listener.uri_bytes -= len(uri)
+            listener.provided.pop(uri, None)
             self._budget.give_back(len(uri) + _PER_URI)
             if not self._by_uri[uri]:
                 del self._by_uri[uri]
+                if self.on_unsubscribed is not None:
+                    self.on_unsubscribed(uri)
+
+    def has_subscribers(self, uri: str) -> bool:
+        return uri in self._by_uri
+
+    def broadcast(self, method: str, params: Object) -> None:
+        for listener in self._listeners:
+            if method in listener.broadcasts:
+                listener.send(method, params, about=None)
 
     def subscribed_uris(self) -> list[str]:
         return list(self._by_uri)
 
     def list_changed(self, topic: str) -> None:
         self.version = self._changed_at[topic] = self.version + 1
-        if self._listeners:
+        if self._listeners and topic in self._lists:
             self._lists[topic].touch()
 
     def changed_since(self, version: int) -> list[str]:
@@ -152,7 +232,7 @@ class Announcer:
         """Send one listener its notices now, without waiting for the debounce."""
         for topic in listener.told:
             if self._catch_up(listener, topic):
-                listener.send(NOTICES[topic], {}, route=route)
+                listener.send(str(self.topics[topic].notice), {}, route=route)
         self._send_updates(listener, route)
 
     def close(self) -> None:
@@ -160,13 +240,16 @@ class Announcer:
             debouncer.stop()
 
     def _catch_up(self, listener: Listener, topic: str) -> bool:
-        told = listener.told[topic]
-        listener.told[topic] = self._registry.marks[topic]
-        return self._registry.differs_from(topic, told)
+        told, view = listener.told[topic], listener.view or self._registry
+        if not view.ready:
+            return False
+        listener.told[topic] = view.marks[topic]
+        return view.differs_from(topic, told)
 
     def _announce_list(self, topic: str) -> None:
-        written = functools.cache(functools.partial(_write, NOTICES[topic], {}))  # Once for each listen id.
-        for listener in self._listeners:
+        notice, views = str(self.topics[topic].notice), self.views
+        written = functools.cache(functools.partial(_write, notice, {}))  # Once for each listen id.
+        for listener in self._listeners if views is None else filter(views.known, list(self._listeners)):
             if topic in listener.told and self._catch_up(listener, topic):
                 listener.deliver(written(listener.subscription))
 
@@ -175,8 +258,13 @@ class Announcer:
             self._send_updates(listener, None)
 
     def _send_updates(self, listener: Listener, route: Any) -> None:
-        for uri in listener.updated:
+        views = self.views
+        if views is not None and listener.updated and not views.known(listener):
+            return
+        for uri in list(listener.updated):
             if any(subscribed in listener.uris for subscribed in ancestors(uri)):
-                listener.send("notifications/resources/updated", {"uri": uri}, uri, route)
+                send = functools.partial(listener.send, "notifications/resources/updated", {"uri": uri}, uri)
+                if views is None or views.shows_update(listener, uri, send):
+                    send(route)
         listener.updated.clear()
         self._with_updates.pop(listener, None)

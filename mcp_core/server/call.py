@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from ..wire.envelope import Id
     from .entry import Entry
     from .hub import Hub
+    from .interceptors import Passage
     from .progress import ProgressThrottle
-    from .registry import Registry
+    from .providers import Lookup
+    from .registry import View
     from .session import ServerSession
     from .slots import RunSlots
     from .tasks import LiveTask
@@ -69,8 +71,8 @@ class ServerCall:
         "link",
         "meta",
         "method",
-        "on_end",
         "params",
+        "passage",
         "peer",
         "pending",
         "phase",
@@ -85,6 +87,7 @@ class ServerCall:
         "target",
         "task",
         "throttle",
+        "timeout",
         "unpark",
         "via",
         "view",
@@ -105,7 +108,8 @@ class ServerCall:
         via: Via | None = None,
     ) -> None:
         self.session = session
-        self.hub: Hub = session.hub
+        self.hub: Hub
+        self.hub = hub = session.hub
         self.id = id
         self.method = method
         self.params = params
@@ -136,11 +140,13 @@ class ServerCall:
         """Where it runs or waits to run: in its session's slots, or as a task in the hub's."""
         self.throttle: ProgressThrottle | None = None
         self.unpark: Callable[[], None] | None = None
-        """Called when the call leaves `parked`, to stop the wait that it was parked for."""
-        self.on_end: Callable[[ServerCall], None] | None = None
-        """Tells a part of the core that the call has finished or was aborted."""
-        self.view: Registry | None = None
-        """What this client is offered, where that is not the hub's registry."""
+        """Stops the wait that the call was parked for, or the clock of its run, when that phase ends."""
+        self.timeout: float | None = None
+        """For how long its handler may run."""
+        self.passage: Passage | None = None
+        """Its way through the hub's interceptors, if that has any."""
+        self.view: View = hub.registry
+        """What its caller is offered. A rule is applied to it after the last interceptor."""
         self.pending = False
         """Its session holds it as an open request, and still owes the client a response."""
         self.changes_seen = 0
@@ -150,6 +156,12 @@ class ServerCall:
     def headers(self) -> Mapping[str, str]:
         """Those of `via`, by name in any letter case. It is empty where there is no HTTP."""
         return RequestHeaders({} if self.via is None else self.via.headers)
+
+    @property
+    def lookup(self) -> Lookup | None:
+        """What a provider is asked for, while it is a provider that is invoked. It answers `Provided`."""
+        asking = self.passage and self.passage.asking
+        return asking.lookup if asking else None
 
     @property
     def aborted(self) -> bool:
@@ -186,8 +198,10 @@ class ServerCall:
         if self.throttle is not None:
             self.throttle.flush()
         self._leave(FINISHED)
+        if self.passage is not None:
+            self.passage.ended(self, outcome)
 
-    def abort(self, reason: str, error: ProtocolError | None = None) -> None:
+    def abort(self, reason: str, error: Object | ProtocolError | None = None) -> None:
         if self.ended:
             return
         if self.phase is RUNNING:
@@ -195,6 +209,8 @@ class ServerCall:
         if self.throttle is not None:
             self.throttle.stop()
         self._leave(ABORTED)
+        if self.passage is not None:
+            self.passage.ended(self, error)
 
     def _leave(self, phase: Phase) -> None:
         was, self.phase = self.phase, phase
@@ -203,9 +219,6 @@ class ServerCall:
             unpark()
         if self.slots is not None:
             self.slots.left(self, was)
-        if self.on_end is not None and phase is not PARKED:
-            on_end, self.on_end = self.on_end, None
-            on_end(self)
 
     def __repr__(self) -> str:
         return f"<ServerCall {self.id!r} {self.method!r} {self.phase.value}>"
@@ -225,7 +238,7 @@ class ObservedCall(ServerCall):
             self.session.agenda.emit(Ended(self, outcome))
         super().finish(outcome)
 
-    def abort(self, reason: str, error: ProtocolError | None = None) -> None:
+    def abort(self, reason: str, error: Object | ProtocolError | None = None) -> None:
         if not self.ended:
             self.session.agenda.emit(Ended(self, error))
-        super().abort(reason)
+        super().abort(reason, error)

@@ -12,7 +12,6 @@ from ..protocol.eras import log_level
 from ..protocol.extensions import offered
 from ..protocol.inputs import METHODS_WITH_ROUNDS, missing_capability
 from ..protocol.lists import KINDS, PROMPTS, RESOURCES, TEMPLATES, TOOLS, Kind
-from ..protocol.meta import HINTED
 from ..protocol.shapes import tool_error
 from ..revisions import REVISIONS, Revision
 from ..text import excerpt
@@ -22,7 +21,7 @@ from . import rounds, subscriptions
 from . import task_methods as tasks
 from .call import ServerCall
 from .entry import Entry
-from .results import shape_error, with_cache_hints
+from .results import list_result, shape_error, with_cache_hints
 
 Method: TypeAlias = Callable[[ServerCall], None]
 
@@ -31,7 +30,7 @@ def _call_tool(call: ServerCall) -> None:
     params = call.params
     entry = _find(call, TOOLS, params, "name", "tool")
     arguments = call.arguments = object_param(params, "arguments")
-    refusal = None
+    refusal, call.timeout = None, entry.timeout
     if entry.input is not None and (problem := entry.input.problem(arguments)):
         if entry.mender is not None:
             call.arguments = entry.mender.mend(arguments)
@@ -56,7 +55,7 @@ def _get_prompt(call: ServerCall) -> None:
     entry = _find(call, PROMPTS, call.params, "name", "prompt")
     call.arguments = object_param(call.params, "arguments")
     # In a gateway this comes from a backend, and may have any shape.
-    declared = entry.item.get("arguments")
+    declared = entry.item.get("arguments") if entry.checked or not call.view.registry.provided else None
     for argument in declared if type(declared) is list else ():
         if member(argument, "required") and call.arguments.get(name := str(argument.get("name"))) is None:
             raise ProtocolError(INVALID_PARAMS, f"The prompt {entry.key} needs the argument {name}")
@@ -65,7 +64,7 @@ def _get_prompt(call: ServerCall) -> None:
 
 def _read_resource(call: ServerCall) -> None:
     uri = string_param(call.params, "uri")
-    found = (call.view or call.hub.registry).resolve(uri)
+    found = call.view.resolve(uri)
     if found is None:
         call.reply(shape_error(call, ResourceNotFound(uri)))
         return
@@ -83,7 +82,7 @@ def _complete(call: ServerCall) -> None:
         entry = _find(call, PROMPTS, reference, "name", "prompt")
     elif reference.get("type") == "ref/resource":
         uri = string_param(reference, "uri")
-        kind = RESOURCES if uri in (call.view or call.hub.registry).entries[RESOURCES] else TEMPLATES
+        kind = RESOURCES if call.view.get(RESOURCES, uri) else TEMPLATES
         entry = _find(call, kind, reference, "uri", "resource template")
     else:
         raise ProtocolError(INVALID_PARAMS, "ref.type must be ref/prompt or ref/resource")
@@ -96,10 +95,8 @@ def _complete(call: ServerCall) -> None:
 
 def _list(kind: Kind, call: ServerCall) -> None:
     hub = call.hub
-    page = (call.view or hub.registry).page(
-        kind, call.params.get("cursor"), hub.page_size, call.peer.revision
-    )
-    call.reply(with_cache_hints(call, {**page, "_meta": {HINTED: True}}))
+    page = call.view.page(kind, call.params.get("cursor"), hub.page_size, call.peer.revision)
+    call.reply(list_result(call, page))
 
 
 def _discover(call: ServerCall) -> None:
@@ -125,18 +122,32 @@ def _set_level(call: ServerCall) -> None:
 
 def call_extension(call: ServerCall) -> None:
     """Serve a method that the revision does not define, if the application has registered it (SEP-2133)."""
-    known = call.hub.methods.get(call.method)
-    if known is None:
+    hub = call.hub
+    known, kind = hub.methods.get(call.method), hub.lists.get(call.method)
+    if kind is not None:
+        check_declared(call, hub.extension_of(kind))
+        _list(kind, call)
+    elif known is None:
         raise ProtocolError(METHOD_NOT_FOUND, f"Method not found: {excerpt(call.method, 100)}")
-    call.target, extension = known
-    if extension is not None and extension not in offered(call.peer.capabilities):
+    else:
+        call.target, extension = known
+        check_declared(call, extension)
+        call.invoke()
+
+
+def check_declared(call: ServerCall, extension: str | None) -> None:
+    added = None if extension is None else call.hub.added.get(extension)
+    if (
+        extension is not None
+        and (added is None or added.required)
+        and extension not in offered(call.peer.capabilities)
+    ):
         raise missing_capability({"extensions": {extension: {}}}, f"the extension {extension}")
-    call.invoke()
 
 
 def _find(call: ServerCall, kind: Kind, params: Object, field: str, noun: str) -> Entry:
     key = params.get(field)
-    entry = (call.view or call.hub.registry).entries[kind].get(key) if type(key) is str else None
+    entry = call.view.get(kind, key) if type(key) is str else None
     if entry is None:
         raise ProtocolError(INVALID_PARAMS, f"Unknown {noun}: {excerpt(string_param(params, field))}")
     _assign(call, entry)

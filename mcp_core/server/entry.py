@@ -9,11 +9,11 @@ from ..errors import Misuse
 from ..limits import DEFAULT_LIMITS, Limits
 from ..principal import check_scopes
 from ..protocol.arguments import Mender
-from ..protocol.lists import RESOURCES, TEMPLATES, TOOLS, item_problem, kind_named
+from ..protocol.lists import RESOURCES, TEMPLATES, TOOLS, Kind, item_problem, kind_named
 from ..protocol.routing_headers import Mirrors, mirrors
 from ..protocol.schemas import Schema
 from ..protocol.uri_template import UriTemplate
-from ..wire.codec import Object, canonical, member, snapshot
+from ..wire.codec import Object, canonical, is_number, member, snapshot
 
 TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 """The names that a tool may have (2026-07-28, server/tools)."""
@@ -23,13 +23,15 @@ ABSOLUTE_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:[^\x00-\x20\x7f]*")
 class Entry:
     """A tool, prompt, resource or template. It never changes, so many hubs can share it.
 
-    `kind` is `tools`, `prompts`, `resources` or `resourceTemplates`, and `item` is listed as it is given.
+    `kind` is `tools`, `prompts`, `resources` or `resourceTemplates`, or an extension's `list_kind`, and
+    `item` is listed as it is given.
     `target` is the driver's, and comes back as `call.target`; so does `completer`, for a completion.
     With `task`, a tool's calls may be tasks, or if it is `required` must be; it is listed as
     `execution.taskSupport`. A call becomes one at once; with `ask_first`, only when its handler calls
     `start_task`.
     With `checked=False`, arguments and results are somebody else's to validate.
-    A caller that has a principal needs all of a tool's `scopes`.
+    A caller that has a principal needs all of its `scopes`. A tool's handler that runs for more than
+    `timeout` seconds at a stretch is aborted, and the call fails.
 
     Arguments that do not fit are mended where they can be: `convert` takes the JSON in a string and leaves
     out a null, and `ignore_unknown` drops what the schema forbids. They are checked against `accepts` in
@@ -40,6 +42,7 @@ class Entry:
     __slots__ = (
         "accepts",
         "ask_first",
+        "checked",
         "completer",
         "digest",
         "input",
@@ -55,11 +58,12 @@ class Entry:
         "target",
         "task_support",
         "template",
+        "timeout",
     )
 
     def __init__(
         self,
-        kind: str,
+        kind: str | Kind,
         item: Object,
         target: Any = None,
         *,
@@ -72,9 +76,10 @@ class Entry:
         ignore_unknown: bool = False,
         accepts: Object | None = None,
         rank: int | None = None,
+        timeout: float | None = None,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
-        self.kind = kind_named(kind)
+        self.kind = kind if isinstance(kind, Kind) else kind_named(kind)
         if task:
             if self.kind is not TOOLS or task not in (True, "optional", "required"):
                 raise Misuse('task is True, "optional" or "required", and only a tool can have it')
@@ -91,9 +96,11 @@ class Entry:
         self.completer = completer
         self.ask_first = ask_first
         self.scopes = check_scopes(scopes)
-        if self.scopes and self.kind is not TOOLS:
-            raise Misuse("only a tool can have scopes")
-        self.digest = int.from_bytes(hashlib.blake2b(canonical([kind, self.item]), digest_size=16).digest())
+        if timeout is not None and not (self.kind is TOOLS and is_number(timeout) and timeout > 0):
+            raise Misuse(f"only a tool has a timeout, in seconds above zero; this is {timeout!r}")
+        self.timeout, self.checked = timeout, checked
+        listed = canonical([self.kind.name, self.item])
+        self.digest = int.from_bytes(hashlib.blake2b(listed, digest_size=16).digest())
         support = member(self.item, "execution", "taskSupport")
         self.task_support: str | None = support if support in ("optional", "required") else None
         self.input: Schema | None = None
@@ -112,7 +119,7 @@ class Entry:
 
     def _prepare(self, checked: bool, limits: Limits) -> None:
         if self.kind is TOOLS:
-            if not TOOL_NAME.fullmatch(self.key):
+            if checked and not TOOL_NAME.fullmatch(self.key):
                 raise Misuse("a tool's name has 1 to 128 letters, digits, '_', '-' and '.'")
             self.mirrors = mirrors(self.item["inputSchema"])
             if checked:

@@ -3,27 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from ..actions import StoreRequest
+from ..actions import CheckVisibility, StoreRequest
 from ..entropy import Entropy
 from ..errors import Misuse
 from ..limits import DEFAULT_LIMITS, Limits
 from ..machine.agenda import Agenda, Machine
-from ..machine.budget import ServerBudgets
+from ..machine.budget import ServerBudgets, short_key
+from ..principal import Principal
 from ..protocol import extensions
-from ..protocol.lists import kind_named
+from ..protocol.extensions import Extension
+from ..protocol.lists import KIND_OF_METHOD, KINDS, Kind, kind_named
 from ..protocol.tasks import CORE_CAPABILITY
 from ..revisions import Revision, select
 from ..wire.codec import Object, snapshot
 from .announcer import Announcer
 from .call import ObservedCall, ServerCall
 from .entry import Entry
+from .interceptors import DriverInterceptor, Interceptor
 from .memory import DEFAULT_BYTES
-from .registry import Registry
+from .providers import Providers
+from .registry import Registry, View
 from .request_state import Sealer
 from .storage import Storage, StoreUnavailable
 from .tasks import TaskHost
+from .views import Rule, Views
 
 if TYPE_CHECKING:
     from .replication import Replication
@@ -31,21 +36,14 @@ if TYPE_CHECKING:
 
 EARLIEST_DATE = 1e9
 """A Unix time in 2001. No monotonic clock has run this long."""
+_T = TypeVar("_T")
+_DRIVER = DriverInterceptor()
 
 
 def cache_hints(ttl: float, scope: str) -> Object:
     if not 0 <= ttl < float("inf") or scope not in ("public", "private"):
         raise Misuse("a cache's TTL is zero or more seconds, and its scope is public or private")
     return {"ttlMs": round(ttl * 1000), "cacheScope": scope}
-
-
-class Gate(Protocol):
-    """A part of the core that sees each request before it is dispatched, as the gateway must."""
-
-    def admit(self, call: ServerCall) -> bool:
-        """Whether to dispatch the call now. If not, the gate answers it, or has it dispatched again later."""
-
-    def session_closed(self, session: ServerSession) -> None: ...
 
 
 class Hub(Machine):
@@ -98,7 +96,16 @@ class Hub(Machine):
         self.extensions: dict[str, Object] = {}
         self.methods: dict[str, tuple[Any, str | None]] = {}
         self.sessions: dict[ServerSession, None] = {}
-        self.gate: Gate | None = None
+        self.added: dict[str, Extension] = {}
+        """The extensions that were declared as values."""
+        self.kinds, self.lists = dict(KINDS), dict(KIND_OF_METHOD)
+        """Every list, by its name and by its method."""
+        self.has_scoped_resources = False
+        self.views: Views | None = None
+        self.chain: tuple[Interceptor, ...] = ()
+        """The interceptors, and behind them the views and the providers. Empty while no seam is used."""
+        self._interceptors: list[Interceptor] = []
+        self._providers: Providers | None = None
         self.cluster: Replication | None = None
         """Set when this hub is one of several replicas."""
         self.on_close: list[Callable[[], None]] = []
@@ -126,15 +133,23 @@ class Hub(Machine):
 
     def put(self, entry: Entry, *, now: float) -> None:
         """Offer something, in place of whatever had its name."""
+        kind = entry.kind
+        if self.kinds.get(kind.name) is not kind:
+            raise Misuse(f"no extension of this hub has that list of {kind.name}; call add_extension first")
         self.agenda.now = now
+        self.has_scoped_resources = self.has_scoped_resources or bool(
+            entry.scopes and kind.topic == "resources"
+        )
+        old = self.registry.get(kind, entry.key)
         if self.registry.put(entry):
-            self._list_changed(entry.kind.topic)
+            self._entry_changed(kind, entry.key, old, entry)
 
     def remove(self, kind: str, key: str, *, now: float) -> None:
-        which = kind_named(kind)
+        which = kind_named(kind, self.kinds)
         self.agenda.now = now
+        old = self.registry.get(which, key)
         if self.registry.remove(which, key):
-            self._list_changed(which.topic)
+            self._entry_changed(which, key, old, None)
 
     def replace(self, entries: Iterable[Entry], *, now: float) -> None:
         """Offer just these. Clients hear only of the lists that differ."""
@@ -159,14 +174,96 @@ class Hub(Machine):
         if self.cluster is not None:
             self.cluster.elicitation_completed(elicitation_id)
 
+    # The four seams. docs/seams.md explains them.
+
+    def intercept(self, interceptor: Interceptor | None = None, *, now: float) -> None:
+        """Add to the end of the chain. With None, the driver takes that place, and gets `Intercepted`."""
+        self.agenda.now = now
+        if (interceptor or _DRIVER) not in self._interceptors:
+            self._interceptors.append(interceptor or _DRIVER)
+            if interceptor is not None:
+                self.agenda.filters.append(interceptor.action)
+            self._link_chain()
+
+    def set_visibility(self, rule: Rule | None = None, *, now: float) -> None:
+        """Show a caller just what `rule(principal, kind, item)` allows. With None, give `CheckVisibility`.
+
+        Answers are kept, so call this again whenever they may have changed.
+        """
+        self.agenda.now = now
+        if self.views is None:
+            self.views = Views(self.agenda, self.limits, self.registry, self.announcer, self._authorization)
+            self.announcer.use_views(self.views)
+            self._link_chain()
+        if self.cluster is not None:
+            self.cluster.visibility_changed()
+        self.recheck_views(rule)
+
+    def visibility_checked(self, check: CheckVisibility, visible: list[bool] | None, *, now: float) -> None:
+        """Answer for each item of the check. None means that the rule failed, and so do the requests."""
+        self.agenda.now = now
+        if self.views is not None:
+            self.views.answer(check, visible)
+
+    def view(self, principal: Principal | None, *, now: float) -> View:
+        """What a principal sees. It lacks whatever the driver has yet to be asked about."""
+        self.agenda.now = now
+        if self.views is None:
+            return self.registry
+        view = self.views.of(principal)
+        view.refresh()
+        return view
+
+    def set_provider(self, name: str, kind: str, target: Any, *, now: float) -> None:
+        """Have `target` invoked with a `lookup` for what the registry lacks of a kind. None removes it.
+
+        Providers are asked in the order in which they were first set. Replicas must use the same names.
+        """
+        which = kind_named(kind, self.kinds)
+        if self._providers is None:
+            self._providers = Providers(self)
+            self.announcer.on_unsubscribed = self._providers.unsubscribed
+            self._link_chain()
+        if self._providers.set(name, which, target):
+            self.list_changed(kind, now=now)
+
+    def list_changed(self, kind: str, *, now: float) -> None:
+        """Announce that a provider's list has changed."""
+        topic = kind_named(kind, self.kinds).topic
+        self.agenda.now = now
+        self.changed_elsewhere(topic)
+        if self.cluster is not None:
+            self.cluster.list_changed(topic)
+
+    def add_extension(self, extension: Extension, *, now: float) -> None:
+        """Declare an extension with its methods, lists and filters, in the place of any earlier form."""
+        extension.check_beside(self.added.values())
+        settings = snapshot(extension.settings, self.limits)
+        self.agenda.now = now
+        self._withdraw(extension.identifier, keep=extension.lists)
+        self.extensions[extension.identifier], self.added[extension.identifier] = settings, extension
+        self.methods.update({name: (to, extension.identifier) for name, to in extension.methods.items()})
+        for kind in extension.lists:
+            self.kinds[kind.name] = self.lists[kind.method] = kind
+            self.announcer.add_topic(kind)
+
+    def broadcast(self, method: str, params: Object, *, now: float) -> None:
+        """Send one of an extension's `filters` to every client that has asked for it, whatever its view."""
+        if not any(method in extension.filters.values() for extension in self.added.values()):
+            raise Misuse(f"no extension of this hub has a filter for {method!r}")
+        params = snapshot(params, self.limits)
+        self.agenda.now = now
+        self.announcer.broadcast(method, params)
+        if self.cluster is not None:
+            self.cluster.broadcast(method, params)
+
     def set_extension(self, identifier: str, settings: Object | None) -> None:
-        """Declare an extension. With None, withdraw it and its methods."""
+        """Declare an extension. With None, withdraw it, its methods and its lists."""
         extensions.check_identifier(identifier)
         if settings is not None:
             self.extensions[identifier] = snapshot(settings, self.limits)
         else:
-            self.extensions.pop(identifier, None)
-            self.methods = {name: known for name, known in self.methods.items() if known[1] != identifier}
+            self._withdraw(identifier)
 
     def set_method(self, method: str, target: Any, *, extension: str | None = None) -> None:
         """Have a method of our own invoked, or with None no longer. Clients must declare its `extension`."""
@@ -205,18 +302,64 @@ class Hub(Machine):
         for session in list(self.sessions):
             session.close(now=now)
         self.announcer.close()
+        if self.views is not None:
+            self.views.close()
         self.storage.close()
         while self.on_close:
             self.on_close.pop()()
+
+    # For the hub's parts, its bindings and its replicas.
+
+    def view_of(self, principal: Principal | None) -> View:
+        """As `view`, but no input to a hub that has no rule."""
+        return self.registry if self.views is None else self.view(principal, now=self.agenda.now)
+
+    def extension_of(self, kind: Kind) -> str | None:
+        return next((name for name, extension in self.added.items() if kind in extension.lists), None)
+
+    def changed_elsewhere(self, topic: str) -> None:
+        self.registry.changed_elsewhere(topic)
+        if self.views is not None:
+            self.views.outdate()
+        self.announcer.list_changed(topic)
+
+    def recheck_views(self, rule: Rule | None) -> None:
+        if self.views is not None:
+            self.views.set_rule(rule)
+            self.announcer.recheck()
+
+    def draw(self, name: str, function: Callable[[], _T]) -> _T:
+        """Work out something from what a trace must not hold. A recorded hub keeps just the outcome."""
+        return function()
 
     def tell_elicited(self, elicitation_id: str) -> None:
         for session in self.sessions:
             session.complete_elicitation(elicitation_id)
 
-    def _list_changed(self, topic: str) -> None:
-        self.announcer.list_changed(topic)
+    def _authorization(self, principal: Principal | None) -> str:
+        """The same for two requests only if all that a rule can know of them is."""
+        known = principal and [principal.identity, sorted(principal.scopes), principal.claims]
+        return self.draw("authorization", lambda: short_key(repr(known)).hex())
+
+    def _link_chain(self) -> None:
+        self.chain = (*self._interceptors, *(part for part in (self.views, self._providers) if part))
+
+    def _withdraw(self, identifier: str, keep: tuple[Kind, ...] = ()) -> None:
+        self.extensions.pop(identifier, None)
+        self.methods = {name: known for name, known in self.methods.items() if known[1] != identifier}
+        for kind in self.added.pop(identifier).lists if identifier in self.added else ():
+            if kind not in keep:
+                for key in list(self.registry.entries[kind]):
+                    self.remove(kind.name, key, now=self.agenda.now)
+                del self.kinds[kind.name], self.lists[kind.method]
+
+    def _entry_changed(self, kind: Kind, key: str, old: Entry | None, new: Entry | None) -> None:
+        if self.views is not None:
+            self.views.entry_changed(kind, key, new)
+        self.announcer.list_changed(kind.topic)
         if self.cluster is not None:
-            self.cluster.list_changed(topic)
+            items = [(kind.name, entry.item) for entry in (old, new) if entry is not None]
+            self.cluster.list_changed(kind.topic, None if self.views is None else items)
 
     def describe(self, revision: Revision) -> Object:
         """Our capabilities and instructions. Every list is declared, since an empty one may grow."""

@@ -91,7 +91,20 @@ class Inbound:
         message = self._response(call, outcome)
         data = encode_within(message, self._limits)
         call.finish(outcome)
-        self._deliver(call, message, data)
+        if call.passage is None:
+            self._deliver(call, message, data)
+        elif (passed := self._pass_back(call, outcome)) is None:
+            return
+        elif passed is outcome and type(outcome) is dict and self._hub.views is None:
+            self._deliver(call, message, data)
+        else:  # Where there is a rule, the hint of what has changed may be known only now.
+            self._send_passed(call, passed)
+
+    def pass_response(self, call: ServerCall, outcome: Object | ProtocolError) -> None:
+        """Let a response that an interceptor has held go on."""
+        assert call.passage is not None
+        if (passed := call.passage.back(call, outcome)) is not None:
+            self._send_passed(call, passed)
 
     def answer(self, call: ServerCall, outcome: Object | ProtocolError) -> None:
         """Like `reply`, but the call ends whatever happens: with an error, if need be."""
@@ -125,7 +138,7 @@ class Inbound:
         if len(calls) == 1:  # A cancellation that could mean either of two calls is ignored.
             self.abort(next(iter(calls)), reason)
 
-    def abort(self, call: ServerCall, reason: str, error: ProtocolError | None = None) -> None:
+    def abort(self, call: ServerCall, reason: str, error: Object | ProtocolError | None = None) -> None:
         """Stop the work. The client gets `error`, or no response at all."""
         if not call.pending:
             return
@@ -133,6 +146,8 @@ class Inbound:
             call.task.cancel(reason)
         call.abort(reason, error)
         if error is None:
+            if call.passage is not None:
+                call.passage.give_up(call)
             call.link.release(call.route)
             self._forget(call)
         else:
@@ -161,15 +176,45 @@ class Inbound:
 
         Only an overlong id of the client's own could make it long.
         """
-        message = self._response(call, outcome)
-        self._deliver(call, message, encode(message))
+        if call.passage is None:
+            message = self._response(call, outcome)
+            self._deliver(call, message, encode(message))
+        elif (passed := self._pass_back(call, outcome)) is not None:
+            self._send_passed(call, passed)
+
+    def _pass_back(self, call: ServerCall, outcome: Object | ProtocolError) -> Object | ProtocolError | None:
+        """What the interceptors make of a response, or None while one holds it.
+
+        They are passed over when the session is closing, and when this overtakes a response that they hold.
+        """
+        assert call.passage is not None
+        if self._session.closed or call.passage.stage == "response":
+            call.passage.give_up(call)
+        return call.passage.back(call, outcome)
+
+    def _send_passed(self, call: ServerCall, outcome: Object | ProtocolError) -> None:
+        """Send what has come back through the interceptors, which may have made it anything."""
+        assert call.passage is not None
+        session = self._session
+        undone = call.passage.undoes_handshake(outcome) and session.peer is not None
+        if undone:
+            session.peer = None
+        try:
+            message = self._response(call, outcome)
+            data = encode_within(message, self._limits)
+        except Misuse as error:
+            message = self._response(call, unsendable(error))
+            data = encode(message)
+        self._deliver(call, message, data)
+        if undone:
+            session.finish(now=session.now)
 
     def _response(self, call: ServerCall, outcome: Object | ProtocolError) -> Object:
         if not isinstance(outcome, dict):
             return response(call.id, outcome, call.peer.revision)
         announcer = self._announcer
         changed = call.pending and call.changes_seen != announcer.version and call.entry is not None
-        if changed and (topics := announcer.changed_since(call.changes_seen)):
+        if changed and (topics := self._changed_during(call)):
             # Even a notice that is sent first can be overtaken, where a bridge puts it on another stream.
             own = outcome.get("_meta")
             outcome = {**outcome, "_meta": {**(own if type(own) is dict else {}), LISTS_CHANGED: topics}}
@@ -183,6 +228,14 @@ class Inbound:
                 "_meta": own | meta if type(own) is dict else meta,
             }
         return {"jsonrpc": "2.0", "id": call.id, "result": outcome}
+
+    def _changed_during(self, call: ServerCall) -> list[str]:
+        """The lists that have changed for this caller. A change that it cannot see is none."""
+        passage = call.passage
+        if passage is None or passage.view is None:
+            return self._announcer.changed_since(call.changes_seen)
+        marks = passage.view.marks
+        return [topic for topic, mark in marks.items() if mark.version and mark != passage.marks.get(topic)]
 
     def _deliver(self, call: ServerCall, message: Object, data: bytes) -> None:
         if call.pending and call.changes_seen != self._announcer.version:

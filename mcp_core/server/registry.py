@@ -1,8 +1,13 @@
 """What a server offers now, in a fixed order, with enough history to tell who needs a notice."""
 
+from __future__ import annotations
+
 import bisect
+import itertools
 import operator
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple, cast
 
 from ..protocol.lists import KINDS, RESOURCES, TEMPLATES, TOPICS, Kind
 from ..protocol.shapes import shape_item
@@ -22,31 +27,92 @@ class Mark(NamedTuple):
     """The same for the same items, in any process."""
 
 
-class Registry:
-    """The entries of the four lists, and a fingerprint for each topic that changes whenever its lists do."""
+_UNCHANGED = Mark(0, 0)
 
-    def __init__(self) -> None:
-        self.entries: dict[Kind, dict[str, Entry]] = {kind: {} for kind in KINDS.values()}
-        self.marks = dict.fromkeys(TOPICS, Mark(0, 0))
-        self._order: dict[Kind, list[Entry]] = {}
-        self._read = dict.fromkeys(TOPICS, 0)
+
+class View:
+    """The part of a registry that one caller sees. What it hides is, to that caller, not there."""
+
+    ready = True
+    """False until its rule has answered for the first time."""
+
+    def __init__(self, registry: Registry | None) -> None:
+        self.marks: dict[str, Mark] = defaultdict(lambda: _UNCHANGED, dict.fromkeys(TOPICS, _UNCHANGED))
+        """For each topic. A mark changes whenever this view of the topic's lists does, and only then."""
+        self._registry = registry
+        self._read: dict[str, int] = {}
         """The version at which each topic was last listed."""
-        self._outdated_read = dict.fromkeys(TOPICS, 0)
+        self._outdated_read: dict[str, int] = {}
         """The version of the last listing that a change has since made untrue."""
 
-    def put(self, entry: Entry) -> bool:
-        """Add or replace an entry, and say whether the list now differs."""
-        old = self.entries[entry.kind].get(entry.key)
-        self.entries[entry.kind][entry.key] = entry
-        self._order.pop(entry.kind, None)
-        return self._changed(entry.kind, entry.digest ^ (old.digest if old else 0))
+    @property
+    def registry(self) -> Registry:
+        return self._registry or cast(Registry, self)
 
-    def remove(self, kind: Kind, key: str) -> bool:
-        old = self.entries[kind].pop(key, None)
-        return old is not None and self._changed(kind, old.digest)
+    def shows(self, entry: Entry) -> bool:
+        return True
+
+    def over(self, registry: Registry) -> View:
+        """What the same caller sees of other entries, such as those of a connection that is its alone."""
+        return registry
+
+    def get(self, kind: Kind, key: str) -> Entry | None:
+        entry = self.registry.entries[kind].get(key)
+        return entry if entry is not None and self.shows(entry) else None
+
+    def each(self, kind: Kind) -> Iterator[Entry]:
+        return filter(self.shows, self.registry.entries[kind].values())
+
+    def resolve(self, uri: str) -> tuple[Entry, Object] | None:
+        """The resource with this URI, or else the matching template whose variables match the least."""
+        if entry := self.get(RESOURCES, uri):
+            return entry, {}
+        matches: list[tuple[Entry, Object]] = [
+            (entry, values)
+            for entry in self.each(TEMPLATES)
+            if entry.template and (values := entry.template.match(uri)) is not None
+        ]
+        return min(matches, key=lambda match: (sum(map(len, match[1].values())), match[0].key), default=None)
+
+    def find(self, kind: Kind, key: str) -> Entry | None:
+        """The entry that serves what `named_by` gives."""
+        if kind is RESOURCES:
+            return found[0] if (found := self.resolve(key)) else None
+        return (self.get(RESOURCES, key) if kind is TEMPLATES else None) or self.get(kind, key)
+
+    def page(self, kind: Kind, cursor: Any, size: int | None, revision: Revision) -> Object:
+        """One page of a list (2026-07-28, server/utilities/pagination).
+
+        Items are sorted and a cursor names the last one sent, so the cursor stays valid while the list
+        changes. Replicas may rank the same items differently, so we go by our own place for that item.
+        The result depends only on the arguments, the registry's order and the topic's fingerprint.
+        """
+        order, start = self.registry.ordered(kind), 0
+        if cursor is not None:
+            place = read_cursor(kind.name, cursor)
+            last = self.get(kind, place) or self.get(kind, place.partition("\0")[2])
+            start = bisect.bisect_right(order, last.place if last and place else place, key=_PLACE)
+        rest = filter(self.shows, map(order.__getitem__, range(start, len(order))))
+        page = list(itertools.islice(rest, size))
+        self._read[kind.topic] = self.marks[kind.topic].version
+        result: Object = {kind.name: [shape_item(entry.item, revision) for entry in page]}
+        if next(rest, None) is not None:
+            last = page[-1]
+            # A rank would tell how many entries are hidden.
+            place = last.place if self._registry is None or last.rank is None else f"\0{last.key}"
+            result["nextCursor"] = write_cursor(kind.name, place)
+        return result
+
+    def changed(self, topic: str, difference: int) -> bool:
+        """Note that the topic's fingerprint has changed by this much, and say whether that is at all."""
+        if difference:
+            version, fingerprint = self.marks[topic]
+            self.marks[topic] = Mark(version + 1, fingerprint ^ difference)
+            self._outdated_read[topic] = max(self._read.get(topic, 0), self._outdated_read.get(topic, 0))
+        return bool(difference)
 
     def changed_elsewhere(self, topic: str) -> None:
-        """Another replica's list has changed, and any client may have read it there."""
+        """The list has changed in a provider or on another replica, and any client may have read it there."""
         version, fingerprint = self.marks[topic]
         self.marks[topic] = Mark(version + 1, fingerprint)
         self._outdated_read[topic] = version + 1
@@ -57,46 +123,44 @@ class Registry:
         That is so if the lists differ now, and also if somebody has read them between a change and its
         undoing.
         """
-        return self.marks[topic].fingerprint != told.fingerprint or self._outdated_read[topic] > told.version
+        outdated = self._outdated_read.get(topic, 0) > told.version
+        return outdated or self.marks[topic].fingerprint != told.fingerprint
 
-    def page(self, kind: Kind, cursor: Any, size: int | None, revision: Revision) -> Object:
-        """One page of a list (2026-07-28, server/utilities/pagination).
 
-        Items are sorted and a cursor names the last one sent, so the cursor stays valid while the list
-        changes. Replicas may rank the same items differently, so we go by our own place for that item.
-        """
-        entries = self.entries[kind]
-        order = self._order.get(kind)
-        if order is None:
-            order = self._order[kind] = sorted(entries.values(), key=_PLACE)
-        start = 0
-        if cursor is not None:
-            place = read_cursor(kind.name, cursor)
-            last = entries.get(place) or entries.get(place.partition("\0")[2])
-            start = bisect.bisect_right(order, last.place if last and place else place, key=_PLACE)
-        page = order[start : None if size is None else start + size]
-        self._read[kind.topic] = self.marks[kind.topic].version
-        result: Object = {kind.name: [shape_item(entry.item, revision) for entry in page]}
-        if start + len(page) < len(order):
-            result["nextCursor"] = write_cursor(kind.name, page[-1].place)
-        return result
+class Registry(View):
+    """The entries of every list. It is also the view of a caller from whom nothing is hidden."""
 
-    def resolve(self, uri: str) -> tuple[Entry, Object] | None:
-        """The resource with this URI, or else the matching template whose variables match the least."""
-        if entry := self.entries[RESOURCES].get(uri):
-            return entry, {}
-        matches: list[tuple[Entry, Object]] = [
-            (entry, values)
-            for entry in self.entries[TEMPLATES].values()
-            if entry.template and (values := entry.template.match(uri)) is not None
-        ]
-        return min(matches, key=lambda match: (sum(map(len, match[1].values())), match[0].key), default=None)
+    provided = False
+    """It holds just the entry that a provider has found for one call."""
 
-    def _changed(self, kind: Kind, difference: int) -> bool:
-        if not difference:
+    def __init__(self) -> None:
+        super().__init__(None)
+        self.entries: dict[Kind, dict[str, Entry]] = defaultdict(dict, {kind: {} for kind in KINDS.values()})
+        self.announced: dict[str, int] = {}
+        """How often each topic has changed elsewhere."""
+        self._order: dict[Kind, list[Entry]] = {}
+
+    def get(self, kind: Kind, key: str) -> Entry | None:
+        return self.entries[kind].get(key)
+
+    def put(self, entry: Entry) -> bool:
+        """Add or replace an entry, and say whether the list now differs."""
+        old = self.entries[entry.kind].get(entry.key)
+        self.entries[entry.kind][entry.key] = entry
+        self._order.pop(entry.kind, None)
+        return self.changed(entry.kind.topic, entry.digest ^ (old.digest if old else 0))
+
+    def remove(self, kind: Kind, key: str) -> bool:
+        if (old := self.entries[kind].pop(key, None)) is None:
             return False
-        version, fingerprint = self.marks[kind.topic]
-        self.marks[kind.topic] = Mark(version + 1, fingerprint ^ difference)
-        self._outdated_read[kind.topic] = max(self._read[kind.topic], self._outdated_read[kind.topic])
         self._order.pop(kind, None)
-        return True
+        return self.changed(kind.topic, old.digest)
+
+    def ordered(self, kind: Kind) -> list[Entry]:
+        if kind not in self._order:
+            self._order[kind] = sorted(self.entries[kind].values(), key=_PLACE)
+        return self._order[kind]
+
+    def changed_elsewhere(self, topic: str) -> None:
+        super().changed_elsewhere(topic)
+        self.announced[topic] = self.announced.get(topic, 0) + 1

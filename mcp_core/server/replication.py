@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .call import ServerCall
     from .task_record import Record
     from .tasks import LiveTask, TaskHost
+    from .views import Items
 
 
 class Replication(Protocol):
@@ -20,8 +21,17 @@ class Replication(Protocol):
     def filled(self) -> None:
         """The hub's lists are complete, and may now be compared with what clients saw on other replicas."""
 
-    def list_changed(self, topic: str) -> None:
-        """A list has changed here, and the clients of other replicas may need a notice."""
+    def list_changed(self, topic: str, items: Items | None = None) -> None:
+        """A list has changed here, and the clients of other replicas may need a notice.
+
+        With `items`, those that came or went, only the clients that may see one of them do.
+        """
+
+    def visibility_changed(self) -> None:
+        """The rule's answers have changed, so the other replicas must ask theirs again too."""
+
+    def broadcast(self, method: str, params: Object) -> None:
+        """An extension's notification is for the listeners of every replica."""
 
     def resource_updated(self, uri: str) -> None:
         """A resource has changed here, and its subscribers may be on other replicas."""

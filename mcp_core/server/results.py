@@ -12,6 +12,7 @@ from ..errors import (
     ToolError,
 )
 from ..protocol.arguments import Mender
+from ..protocol.meta import HINTED
 from ..protocol.schemas import Schema
 from ..protocol.shapes import shape_messages, shape_tool_result, tool_error
 from ..wire.codec import Object, is_number, member
@@ -68,10 +69,26 @@ def shape_error(call: ServerCall, error: ToolError | ProtocolError) -> Object | 
     )
 
 
+def shape_outcome(call: ServerCall, outcome: Object | ToolError | ProtocolError) -> Object | ProtocolError:
+    """An interceptor's outcome. A result is in wire form already, and is sent as it is."""
+    if isinstance(outcome, ToolError | ProtocolError):
+        return shape_error(call, outcome)
+    if type(outcome) is not dict:
+        raise Misuse(f"an outcome is a dict or an error, not {type(outcome).__name__}")
+    return outcome
+
+
+def list_result(call: ServerCall, page: Object) -> Object:
+    own = page.get("_meta")
+    return with_cache_hints(call, {**page, "_meta": {**(own if type(own) is dict else {}), HINTED: True}})
+
+
 def with_cache_hints(call: ServerCall, result: Object) -> Object:
     if not call.peer.revision.stateless:
         return {key: value for key, value in result.items() if key not in ("ttlMs", "cacheScope")}
     result = {**call.hub.cache_hints, **result}
+    if call.hub.views is not None or (call.entry is not None and call.entry.scopes):
+        result["cacheScope"] = "private"  # A shared cache would show it to those from whom it is kept.
     # A result that depends on the client's answers must not be cached (2026-07-28, server/utilities/caching).
     return {**result, "ttlMs": 0, "cacheScope": "private"} if call.round or call.answers else result
 

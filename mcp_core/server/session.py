@@ -25,7 +25,7 @@ from ..machine.requests import Requests
 from ..machine.via import Via
 from ..principal import Principal
 from ..protocol.eras import Peer, choose, shake_hands
-from ..protocol.extensions import check_method
+from ..protocol.extensions import check_method, offered
 from ..protocol.lists import TOPICS
 from ..protocol.log_levels import check_level, passes
 from ..revisions import PLAIN_JSON_RPC
@@ -35,11 +35,13 @@ from ..wire.envelope import Id, IncomingRequest, IncomingResponse, Malformed, as
 from ..wire.params import object_param
 from . import rounds
 from .announcer import Listener
-from .call import ABORTED, RUNNING, ServerCall
+from .call import ABORTED, PARKED, RUNNING, ServerCall
 from .dispatch import METHODS, call_extension
 from .inbound import Inbound, unsendable
+from .interceptors import Passage
 from .progress import ProgressThrottle
-from .results import shape_error, shape_result
+from .providers import Provided, take_provided
+from .results import shape_error, shape_outcome, shape_result
 from .rounds import InputRequired
 from .slots import RunSlots
 from .subscriptions import end_listen
@@ -104,6 +106,11 @@ class ServerSession(Machine):
         self._drain_timer: Timer | None = None
         self.shared = shared
         hub.sessions[self] = None
+
+    @property
+    def now(self) -> float:
+        """The time of the latest input, for an add-on in the core to give with its own."""
+        return self.agenda.now
 
     # Inputs from the connection.
 
@@ -179,7 +186,11 @@ class ServerSession(Machine):
         return call.phase is RUNNING and call.slots is not None and call.slots.postpone(call)
 
     def respond(
-        self, call: ServerCall, outcome: Object | InputRequired | ToolError | ProtocolError, *, now: float
+        self,
+        call: ServerCall,
+        outcome: Object | InputRequired | Provided | ToolError | ProtocolError,
+        *,
+        now: float,
     ) -> None:
         """Give the outcome of an `Invoke`. After `InputRequired`, the call may be invoked again."""
         if call.phase is not RUNNING:
@@ -189,6 +200,10 @@ class ServerSession(Machine):
         self.agenda.now = now
         if type(outcome) is dict:
             outcome, end = shape_result(call, outcome), self.inbound.reply
+        elif isinstance(outcome, Provided):
+            return take_provided(call, outcome)
+        elif call.lookup is not None and isinstance(outcome, InputRequired | UrlElicitationRequired):
+            raise Misuse("a provider cannot ask the client")
         else:
             end = self.inbound.answer  # An error is the driver's last resort, so it always ends the call.
             try:
@@ -267,6 +282,40 @@ class ServerSession(Machine):
             except ProtocolError as refusal:
                 self.inbound.abort(call, refusal.message, refusal)
 
+    # Inputs from interceptors. For a call that has moved on meanwhile, each does nothing.
+
+    def pass_request(self, call: ServerCall, params: Object | None = None, *, now: float) -> None:
+        """Let a request that an interceptor holds go on, with other `params` if they are given."""
+        if call.passage is None or call.passage.stage != "request" or call.phase is not PARKED:
+            return
+        if params is not None:
+            if type(params) is not dict or type(meta := params.get("_meta", call.meta)) is not dict:
+                raise Misuse("a request's params are a dict, and so is their _meta")
+            call.params = call.arguments = params
+            call.meta = meta
+        self.agenda.now = now
+        call.passage.forward(call)
+
+    def conclude(self, call: ServerCall, outcome: Object | ToolError | ProtocolError, *, now: float) -> None:
+        """Answer a request for an interceptor, and stop any work on it. The response passes the chain."""
+        passed = shape_outcome(call, outcome)
+        if call.passage is None or call.passage.stage not in ("request", "dispatched"):
+            return
+        self.agenda.now = now
+        if call.pending:
+            self.inbound.abort(call, "an interceptor has answered the call", passed)
+        elif not call.ended:
+            self.inbound.answer(call, passed)
+
+    def pass_response(
+        self, call: ServerCall, outcome: Object | ToolError | ProtocolError, *, now: float
+    ) -> None:
+        """Let a response that an interceptor holds go on, as this outcome."""
+        passed = shape_outcome(call, outcome)
+        if call.passage is not None and call.passage.stage == "response":
+            self.agenda.now = now
+            self.inbound.pass_response(call, passed)
+
     # For the session's parts.
 
     def initialize(self, call: ServerCall) -> Peer:
@@ -274,10 +323,10 @@ class ServerSession(Machine):
         if isinstance(call.link, Batch):
             raise ProtocolError(INVALID_REQUEST, "initialize cannot be part of a batch")
         call.peer = shake_hands(call.params, self.hub.revisions)
-        self.agree(call.peer)
+        self.agree(call.peer, call.principal)
         return call.peer
 
-    def agree(self, peer: Peer) -> None:
+    def agree(self, peer: Peer, principal: Principal | None) -> None:
         """Record the handshake. Raises `ProtocolError` if there is no room for the client's capabilities."""
         size = memory_size([peer.capabilities, peer.info])
         if self.inbound.count:  # Open calls keep the handshake that they began under.
@@ -285,13 +334,17 @@ class ServerSession(Machine):
         self.hub.budgets.sessions.take(size - self.handshake_bytes)
         self.handshake_bytes = size
         self.peer, self._last_revision = peer, peer.revision
-        self.hub.announcer.add(self.own_listener(), TOPICS)
+        # This era has no listens, so a client gets the notices of each extension that it declares.
+        known = [each for name, each in self.hub.added.items() if name in offered(peer.capabilities)]
+        listener = self.own_listener()
+        listener.principal = principal
+        listener.broadcasts = frozenset(method for each in known for method in each.filters.values())
+        topics = [kind.topic for each in known for kind in each.lists if kind.notice]
+        self.hub.announcer.add(listener, [*TOPICS, *topics])
 
     def dispatch(self, call: ServerCall) -> None:
-        gate = self.hub.gate
         try:
-            if gate is None or gate.admit(call):
-                METHODS[call.peer.revision].get(call.method, call_extension)(call)
+            METHODS[call.peer.revision].get(call.method, call_extension)(call)
         except ProtocolError as refusal:
             self.inbound.answer(call, refusal)
         except Misuse as error:
@@ -338,18 +391,22 @@ class ServerSession(Machine):
         if type(request) is not IncomingRequest or (id := request.id) is None:
             self._take_other(request, link, route, via)
             return None
-        method, params = request.method, request.params
+        hub, method, params = self.hub, request.method, request.params
         try:
             meta = object_param(params, "_meta")
-            peer = choose(method, meta, self.peer, self.hub.revisions)
+            peer = choose(method, meta, self.peer, hub.revisions)
             if self.draining:
                 raise ProtocolError(INTERNAL_ERROR, "The server is shutting down")
         except ProtocolError as refusal:
             self._refuse(id, refusal, link, route)
             return None
         self._last_revision = peer.revision
-        call = self.hub.call_class(self, id, method, params, meta, peer, link, route, principal, size, via)
-        self.dispatch(call)
+        call = hub.call_class(self, id, method, params, meta, peer, link, route, principal, size, via)
+        if hub.chain:
+            call.passage = Passage(call, hub.chain)
+            call.passage.forward(call)
+        else:
+            self.dispatch(call)
         return call
 
     def _take_other(
@@ -436,6 +493,6 @@ class ServerSession(Machine):
         self.inbound.shrink()
         self.hub.budgets.sessions.give_back(self.handshake_bytes)
         del self.hub.sessions[self]
-        if self.hub.gate is not None:
-            self.hub.gate.session_closed(self)
+        for interceptor in self.hub.chain:
+            interceptor.session_closed(self)
         self.link.close(self)

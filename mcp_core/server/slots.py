@@ -4,8 +4,9 @@ import itertools
 from collections import OrderedDict
 
 from ..actions import Invoke
-from ..machine.agenda import Timer
+from ..machine.agenda import Agenda, Timer
 from ..machine.link import Link
+from ..protocol.shapes import tool_error
 from .call import QUEUED, RUNNING, Phase, ServerCall
 
 _AT_ONCE = 32
@@ -84,3 +85,22 @@ class RunSlots:
         call.phase = RUNNING
         self.running += 1
         self._agenda.emit(Invoke(call))
+        if call.timeout is not None:
+            _start_clock(self._agenda, call, call.timeout)
+
+
+def _start_clock(agenda: Agenda, call: ServerCall, seconds: float) -> None:
+    """Only a run counts against a tool's timeout, and not the wait for a slot or for a user's answer."""
+
+    def expire() -> None:
+        reason = f"The tool {call.params['name']} did not finish within its timeout of {seconds:g} s"
+        outcome = tool_error(reason)
+        if call.task is None:
+            call.session.inbound.abort(call, reason, outcome)
+        else:
+            call.abort(reason, outcome)
+            call.task.finish(outcome)
+
+    timer = Timer(agenda, expire)
+    timer.start(seconds)
+    call.unpark = timer.stop

@@ -1,7 +1,7 @@
 """The methods by which a client asks for change notices."""
 
 from ..machine.budget import overhead
-from ..protocol.lists import FILTER_KEYS
+from ..protocol.lists import RESOURCES
 from ..protocol.meta import SUBSCRIPTION
 from ..protocol.tasks import require_extension
 from ..wire.codec import Object
@@ -11,7 +11,10 @@ from .call import ServerCall
 
 
 def subscribe(call: ServerCall) -> None:
-    call.hub.announcer.subscribe(call.session.own_listener(), [string_param(call.params, "uri")])
+    uri, listener = string_param(call.params, "uri"), call.session.own_listener()
+    if call.principal is not None:
+        call.principal.require(_scopes(call, uri))
+    _subscribe(call, listener, [uri])
     call.reply({})
 
 
@@ -28,12 +31,21 @@ def listen(call: ServerCall) -> None:
     """
     session, hub = call.session, call.hub
     wanted = object_param(call.params, "notifications")
-    topics = [topic for topic, key in FILTER_KEYS.items() if wanted.get(key) is True]
+    kinds = [kind for kind in hub.kinds.values() if kind.filter and wanted.get(kind.filter) is True]
+    filters = {
+        key: method
+        for extension in hub.added.values()
+        for key, method in extension.filters.items()
+        if wanted.get(key) is True
+    }
     uris, task_ids = strings_param(wanted, "resourceSubscriptions"), strings_param(wanted, "taskIds")
+    if call.principal is not None and len(uris) <= hub.limits.subscriptions:
+        uris = [uri for uri in uris if call.principal.scopes.issuperset(_scopes(call, uri))]
     if task_ids:
         require_extension(call.peer.capabilities)
     tasks = [task for id in dict.fromkeys(task_ids) if (task := hub.tasks.live(call, id))]
     listener = Listener(call.link, call.route, call.id)
+    listener.principal, listener.broadcasts = call.principal, frozenset(filters.values())
     size = overhead(call.params)
     hub.budgets.sessions.take(size)
 
@@ -45,21 +57,37 @@ def listen(call: ServerCall) -> None:
             task.listeners.pop(listener, None)
 
     call.park(stop)
-    hub.announcer.subscribe(listener, uris)
+    _subscribe(call, listener, uris)
     call.hold()
     if hub.announcer.pending:
         # A client that replaces a listen cancels the old one next, so that must get its notices now.
         session.announce_now(None)
-    hub.announcer.add(listener, topics)
+    hub.announcer.add(listener, [kind.topic for kind in kinds])
     session.listeners[call] = listener
     for task in tasks:
         task.listeners[listener] = None
-    granted: Object = {FILTER_KEYS[topic]: True for topic in topics}
+    granted: Object = dict.fromkeys([*(str(kind.filter) for kind in kinds), *filters], True)
     if uris:
         granted["resourceSubscriptions"] = uris
     if tasks:
         granted["taskIds"] = [task.record.id for task in tasks]
     listener.send("notifications/subscriptions/acknowledged", {"notifications": granted}, about=None)
+
+
+def _scopes(call: ServerCall, uri: str) -> tuple[str, ...]:
+    """Those that reading the resource needs, and so hearing of its changes."""
+    entry = call.view.find(RESOURCES, uri) if call.hub.has_scoped_resources else None
+    if entry is None and call.passage is not None and call.passage.watched:
+        entry = call.passage.watched.get(uri)
+    return () if entry is None else entry.scopes
+
+
+def _subscribe(call: ServerCall, listener: Listener, uris: list[str]) -> None:
+    call.hub.announcer.subscribe(listener, uris)
+    if call.passage is not None and (watched := call.passage.watched):
+        entries = {uri: watched.pop(uri) for uri in uris if uri in watched}
+        if call.hub.views is not None:
+            listener.provided.update(entries)
 
 
 def end_listen(call: ServerCall) -> None:

@@ -137,7 +137,8 @@ class LiveTask:
             self.record.result = kept
             first = next(iter(outcome["content"]), None) if outcome.get("isError") else None
             status, message = COMPLETED, member(first, "text")
-        self._call.finish(outcome)
+        if not self._call.aborted:
+            self._call.finish(outcome)
         carrier = self._carrying_call()
         if carrier is not None and self._call.changes_seen != self._hub.announcer.version:
             carrier.session.announce_now(carrier.route if carrier.pending else None)

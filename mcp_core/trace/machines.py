@@ -11,11 +11,17 @@ from ..server.hub import Hub
 from ..server.request_state import Sealer
 from ..server.session import ServerSession
 from ..wire.codec import DecodeError, Object, decode, member
+from .add_ons import recorded_interceptor, recorded_rule
 from .inputs import INPUTS, SETTINGS
 from .tap import Tap, TappedLink
 from .values import listed
 
 _M = TypeVar("_M", bound=type)
+_T = TypeVar("_T")
+_ADD_ONS: dict[str, Callable[[Tap, Any], Any]] = {
+    "intercept": recorded_interceptor,
+    "set_visibility": recorded_rule,
+}
 _UNRECORDED = ("seed", "state_keys", "link", "agenda")
 
 
@@ -34,6 +40,9 @@ def _through_tap(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
             return method(self, *args, **keywords)
         if name == "replace":
             args, keywords = tuple(map(listed, args)), {key: listed(value) for key, value in keywords.items()}
+        if wrap := _ADD_ONS.get(name):
+            now, add_on = keywords.pop("now"), next(iter([*args, *keywords.values()]), None)
+            args, keywords = (add_on and wrap(self.tap, add_on),), {"now": now}
         given = {**dict(zip(positions, args, strict=False)), **keywords}
         return self.take_input(name, given, lambda: method(self, *args, **keywords))
 
@@ -142,6 +151,9 @@ class RecordedHub(Hub):
         self.tap.run(name, args, act, last=True)
         self.on_close.extend(others)
         return act()
+
+    def draw(self, name: str, function: Callable[[], _T]) -> _T:
+        return self.tap.fact(name, function, "id" if name == "authorization" else None)
 
     def __setattr__(self, name: str, value: Any) -> None:
         assign = functools.partial(super().__setattr__, name, value)

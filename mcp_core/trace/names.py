@@ -4,7 +4,7 @@ import weakref
 from collections import Counter
 from typing import Any, get_args
 
-from ..actions import Asked, Invoke, StoreRequest
+from ..actions import Asked, CheckVisibility, Intercepted, Invoke, StoreRequest
 from ..client.call import Call
 from ..client.questions import Question
 from ..machine.requests import Request
@@ -14,6 +14,7 @@ from ..server.session import ServerSession
 _KINDS: dict[type, str] = {
     ServerCall: "call",
     Question: "question",
+    CheckVisibility: "check",
     **dict.fromkeys(get_args(StoreRequest), "store"),
 }
 NAMED = (Call, Request, ServerSession, *_KINDS)
@@ -33,7 +34,7 @@ class Names:
     def meet(self, output: Any) -> Any:
         """Name what an action or a return value hands to the driver, and return that."""
         match output:
-            case Invoke(thing) | Asked(thing):
+            case Invoke(thing) | Intercepted(thing) | Asked(thing):
                 return self.meet(thing)
             case Call():
                 self._names[output] = f"call {output.id}"

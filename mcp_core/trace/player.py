@@ -5,16 +5,19 @@ from typing import Any
 
 import attrs
 
-from ..actions import Action, StoreRequest
+from ..actions import Action, CheckVisibility, StoreRequest
 from ..client.session import ClientSession
 from ..entropy import Entropy
 from ..machine.agenda import Agenda
 from ..machine.requests import Request
+from ..principal import Principal
 from ..server.call import ServerCall
 from ..server.hub import Hub
+from ..server.interceptors import Interceptor
 from ..server.request_state import Sealer
 from ..server.session import ServerSession
 from ..wire.codec import Object
+from .add_ons import StandIn
 from .inputs import INPUTS, SETTINGS
 from .names import NAMED, Names
 from .port import Port
@@ -97,6 +100,10 @@ class Player:
             return lambda: ServerSession(self.machine, _Link(self, on), **args)
         if name == "assign":
             return lambda: vars(self.machine).update({key: args[key] for key in SETTINGS if key in args})
+        if args.get("interceptor") is not None:
+            args["interceptor"] = StandIn(self._consult, Interceptor())
+        if args.get("rule") is not None:
+            args["rule"] = lambda *about: self.fact("visible")
         receiver = self.machine if on is None else self._things[on]
         method = INPUTS[type(receiver)][name]
         if "now" in method.__annotations__:
@@ -112,6 +119,12 @@ class Player:
     def _make_hub(self, args: Object) -> None:
         self.machine = Hub(**args, seed=_SEED, agenda=self.agenda)
         self.machine.entropy, self.machine.sealer = _Entropy(self), _Sealer(self)
+        self.machine.draw = lambda name, function: self.fact(name)
+
+    def _consult(self, hook: str, about: Any, *more: Any) -> Any:
+        self._meet(about)
+        self.use_link(Port(self.agenda))
+        return self.fact(hook)
 
     def _fire(self) -> None:
         if not self.agenda.run_next():
@@ -139,7 +152,7 @@ class Player:
                 fields |= {"method": value.method, "name": value.entry and value.entry.key}
                 fields |= {"arguments": value.arguments, "answers": value.answers or None}
                 fields["state"] = value.state
-        if isinstance(action, StoreRequest):
+        if isinstance(action, StoreRequest | CheckVisibility):
             fields = {"request": action, **fields}
         if "question" in fields:
             fields |= {"method": fields["question"].method, "params": fields["question"].params}
@@ -152,6 +165,8 @@ class Player:
             self._meet(value)
         elif isinstance(value, Exception):
             return {"type": type(value).__name__, "message": str(value)}
+        elif isinstance(value, Principal):
+            return value.identity
         elif isinstance(value, bytes):
             return value.decode("utf-8", "replace")
         else:

@@ -10,7 +10,10 @@ import attrs
 from .. import errors
 from ..limits import Limits
 from ..principal import Principal
+from ..protocol.extensions import Extension
+from ..protocol.lists import KINDS, Kind, list_kind
 from ..server.entry import Entry
+from ..server.providers import Provided
 from ..server.rounds import InputRequired
 from ..wire.codec import Object, decode, encode
 from ..wire.envelope import Malformed
@@ -25,7 +28,9 @@ _ERRORS = {
     if isinstance(kind, type) and issubclass(kind, errors.McpError)
 }
 _ERROR_FIELDS = ("code", "message", "data", "url", "elicitation_id", "status", "body", "retry_after")
-_PLAIN: dict[str, Any] = {kind.__name__: kind for kind in (InputRequired, Malformed, Limits)}
+_PLAIN: dict[str, Any] = {
+    kind.__name__: kind for kind in (InputRequired, Provided, Malformed, Limits, Extension)
+}
 # A recorded entry has already passed its own limits, so a replay must not refuse it under the defaults.
 _ROOMY = Limits(message_bytes=sys.maxsize, nesting=1000, schema_nodes=sys.maxsize)
 
@@ -72,6 +77,8 @@ def read(value: Any, things: Mapping[str, Any]) -> Any:
             return object()
         case "Entry":
             return Entry(**fields, limits=_ROOMY)
+        case "Kind":
+            return list_kind(**fields)
         case "Principal":
             return Principal(**{**fields, "scopes": frozenset(fields["scopes"])})
         case str(name) if name in _PLAIN:
@@ -107,26 +114,32 @@ def _fields(value: Any) -> Object | None:
             return {"$": "tuple", "items": list(value)}
         case bytes():
             return {"$": "bytes", "text": value.decode("utf-8", "surrogateescape")}
-        case InputRequired() | Malformed() | Limits():
+        case InputRequired() | Provided() | Malformed() | Limits():
             name = next(name for name, kind in _PLAIN.items() if isinstance(value, kind))
             return {"$": name, **attrs.asdict(value, recurse=False)}
+        case Extension():
+            targets = dict.fromkeys(value.methods, True)
+            return {"$": "Extension", **attrs.asdict(value, recurse=False), "methods": targets}
+        case Kind():
+            return {"$": "Kind", **attrs.asdict(value, filter=lambda field, _: field.name != "topic")}
         case Principal():  # The claims are the token's, and the core does not read them.
             who = {"subject": value.subject, "issuer": value.issuer, "client_id": value.client_id}
             return {"$": "Principal", **who, "scopes": sorted(value.scopes), "expires_at": value.expires_at}
         case Entry():
             return {
                 "$": "Entry",
-                "kind": value.kind.name,
+                "kind": value.kind.name if value.kind.name in KINDS else value.kind,
                 "item": value.item,
                 "target": value.target is not None or None,
                 "completer": value.completer is not None or None,
                 "ask_first": value.ask_first,
                 "scopes": list(value.scopes),
-                "checked": value.input is not None,
+                "checked": value.checked,
                 "convert": value.mender is not None and value.mender.convert,
                 "ignore_unknown": value.mender is not None and value.mender.ignore_unknown,
                 "accepts": value.accepts,
                 "rank": value.rank,
+                "timeout": value.timeout,
             }
         case errors.McpError():
             name = next(kind.__name__ for kind in type(value).__mro__ if kind in _ERRORS.values())

@@ -51,6 +51,7 @@ ONLY = {
     "Entry": "() key item target",
     "Errand": "flow attended cancelled finish",
     "Exchange": "status response_headers streaming made_progress",
+    "Extension": "()",
     "Fetch": "address may_have_arrived receive_head",
     "Gateway": "() run serve_stdio serve_http asgi_app wsgi_app",
     "HttpClient": "() start",
@@ -60,9 +61,11 @@ ONLY = {
     "HttpServer": f"() open upgrade finish {MACHINE}",
     "HttpSettings": "()",
     "Hub": "() standalone put remove replace resource_updated complete_elicitation set_extension set_method "
+    "intercept set_visibility visibility_checked view set_provider list_changed add_extension broadcast "
     f"set_wall_clock observe stored store_failed close {MACHINE}",
     "Introspection": "()",
     "JwtVerifier": "()",
+    "Kind": "name method key",
     "ModelError": "problem path",
     "Peer": "revision capabilities info instructions log_level",
     "PendingLogin": "url to_json from_json",
@@ -73,13 +76,14 @@ ONLY = {
     "Question": "kind method params call tag",
     "Revision": "name stateless",
     "ServerCall": "session id method params meta arguments entry target peer principal round answers state "
-    "headers via aborted ended tag",
+    "headers via aborted ended lookup view tag",
     "ServerSession": "() id peer closed receive postpone respond progress log notify start_task "
-    f"interrupt_stream abort finish close {MACHINE}",
+    f"interrupt_stream now pass_request conclude pass_response abort finish close {MACHINE}",
     "SimulatedStore": "delay failure values",
     "Site": "at",
     "StaticTokens": "()",
     "Tcp": "host port tls_name tunnel public_only check_resolved tunnel_is_open",
+    "View": "shows get each resolve",
     "Url": "scheme host port path absolute",
 }
 MADE_BY_THE_LIBRARY = {

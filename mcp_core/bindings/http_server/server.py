@@ -28,6 +28,7 @@ from .replay import Replay
 from .sessions import HttpSession
 from .settings import ENDPOINT, LEGACY_MESSAGES, LEGACY_STREAM, HttpSettings
 from .stateless import Stateless, is_stateless
+from .view_wait import when_view_is_known
 
 _S = TypeVar("_S", HttpSession, LegacySession)
 
@@ -147,6 +148,12 @@ class HttpServer(Machine):
 
     def dispatch(self, exchange: Exchange, body: bytes) -> None:
         """Serve an exchange whose body has arrived in full."""
+        if self.hub.views is None or exchange.page is not None:
+            self._serve(exchange, body)
+        else:
+            when_view_is_known(self.hub, exchange, len(body), lambda: self._serve(exchange, body))
+
+    def _serve(self, exchange: Exchange, body: bytes) -> None:
         request, headers = None, exchange.headers
         size = len(body) + len("".join([*headers, *headers.values()]))  # A call keeps its headers.
         try:

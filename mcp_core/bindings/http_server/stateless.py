@@ -118,7 +118,7 @@ class Stateless(Link):
             raise ProtocolError(HEADER_MISMATCH, f"Header mismatch: MCP-Protocol-Version {problem}")
         choose(request.method, meta, None, self._hub.revisions)
         name = params.get("name") if request.method == "tools/call" else None
-        tool = self._hub.registry.entries[TOOLS].get(name) if type(name) is str else None
+        tool = self._hub.view_of(exchange.principal).get(TOOLS, name) if type(name) is str else None
         verify(exchange.headers, request.method, params, tool.mirrors if tool else ())
         if request.method == "subscriptions/listen" and not exchange.accept.sse:
             raise Refusal(

@@ -27,6 +27,7 @@ class Observer:
         self.records: dict[tuple[str, str], Record] = {}
         self._hub = hub
         self._timers: dict[Timer, None] = {}
+        self._running: dict[ServerCall, Record] = {}
 
     def record_of(self, call: ServerCall) -> Record:
         key = _identity(call)
@@ -41,8 +42,6 @@ class Observer:
         return record
 
     def see(self, call: ServerCall) -> Record | None:
-        if call.method == "initialize":
-            call.on_end = self._greeted
         if call.session.peer is None and not call.peer.revision.stateless:
             return None
         record = self.record_of(call)
@@ -94,10 +93,6 @@ class Observer:
         while self._timers:
             self._timers.popitem()[0].stop()
 
-    def _greeted(self, call: ServerCall) -> None:
-        if call.session.peer is not None:
-            self._note_channels(self.record_of(call))
-
     def _listed(self, record: Record, topic: str, *, first: bool) -> None:
         if not first:
             record.paged[topic] = True
@@ -119,9 +114,13 @@ class Observer:
         record.overlap = max(record.overlap, record.running)
         if "tools" in record.listed:
             record.paged.setdefault("tools", False)  # It has gone on to use the list.
-        call.on_end = functools.partial(self._ended, record)
+        self._running[call] = record
 
-    def _ended(self, record: Record, call: ServerCall) -> None:
+    def ended(self, call: ServerCall) -> None:
+        if call.method == "initialize" and call.session.peer is not None:
+            self._note_channels(self.record_of(call))
+        if (record := self._running.pop(call, None)) is None:
+            return
         record.running -= 1
         if call.aborted and call.task is None and not call.session.closed:
             # There, closing the stream is how a client cancels (2026-07-28, basic/patterns/cancellation).

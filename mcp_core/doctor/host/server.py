@@ -4,12 +4,13 @@ import functools
 from collections.abc import Callable
 
 from ...actions import Action, Invoke, Violation
-from ...errors import RemoteError
+from ...errors import ProtocolError, RemoteError
 from ...machine.requests import Outcome
 from ...protocol.inputs import ELICIT, ROOTS, SAMPLE, supports
 from ...server.call import ServerCall
 from ...server.entry import Entry
 from ...server.hub import Hub
+from ...server.interceptors import Interceptor
 from ...server.rounds import InputRequired
 from ...server.session import ServerSession
 from ...text import excerpt
@@ -39,7 +40,7 @@ _QUESTIONS: dict[str, Object] = {
 }
 
 
-class HostCheckServer:
+class HostCheckServer(Interceptor):
     """Takes over a hub whose `page_size` is `PAGE_SIZE`. It answers every call itself."""
 
     def __init__(self, hub: Hub, *, now: float) -> None:
@@ -48,9 +49,8 @@ class HostCheckServer:
         self._round = 0
         self._planned = False
         self._violations: dict[str, None] = {}
-        hub.gate, hub.agenda.intercept = self, self._intercept
+        hub.intercept(self, now=now)
         hub.on_close.append(self._observer.close)
-        hub.agenda.now = now
         seconds = {"seconds": {"type": "number", "minimum": 0, "maximum": 300, "default": 20}}
         feature = {"feature": {"type": "string", "enum": list(FEATURES)}}
         self._fixed = [
@@ -81,9 +81,9 @@ class HostCheckServer:
         ]
         return {"hosts": hosts, "violations": list(self._violations)}
 
-    # As the hub's gate.
+    # As the hub's interceptor.
 
-    def admit(self, call: ServerCall) -> bool:
+    def request(self, call: ServerCall) -> bool:
         record = self._observer.see(call)
         # A host that never calls a tool is examined too: the lists change once it has read one of them.
         if record and not self._planned and record.listed.keys() - record.trials.keys() - record.unnotified:
@@ -91,10 +91,13 @@ class HostCheckServer:
             self._observer.after(_FIRST_CHANGE, self._change_unasked)
         return True
 
+    def ended(self, call: ServerCall, outcome: Object | ProtocolError | None) -> None:
+        self._observer.ended(call)
+
     def session_closed(self, session: ServerSession) -> None:
         self._observer.forget(session)
 
-    def _intercept(self, action: Action) -> Action | None:
+    def action(self, action: Action) -> Action | None:
         if isinstance(action, Invoke):
             if not action.call.ended:
                 action.call.target(action.call)
@@ -151,9 +154,8 @@ class HostCheckServer:
     def _task(self, call: ServerCall) -> None:
         record = self._observer.record_of(call)
         record.as_task = record.as_task or call.task is not None
-        if call.task is not None and call.on_end is not None:
-            on_end, call.on_end = call.on_end, None
-            on_end(call)  # Its request has been answered, so a later call does not overlap it.
+        if call.task is not None:
+            self._observer.ended(call)  # Its request has been answered, so a later call does not overlap it.
         self._slow(call)
 
     def _ask(self, call: ServerCall) -> None:

@@ -12,7 +12,7 @@ from ...bindings.http_server.refusals import Refusal
 from ...bindings.http_server.settings import ENDPOINT, LEGACY_MESSAGES, LEGACY_STREAM
 from ...errors import INTERNAL_ERROR
 from ...principal import Principal
-from ...protocol.lists import TOOLS
+from ...protocol.lists import named_by
 from ...wire.codec import Object, encode, member
 from ..issuers import TOKEN
 from . import addresses
@@ -55,12 +55,12 @@ class BearerAuth:
 
         One challenge names all the scopes that are needed (2026-07-28, basic/authorization).
         """
-        tools = self._hub.registry.entries[TOOLS]
+        view = self._hub.view_of(exchange.principal)
         needed: list[str] = []
         for request in message if type(message) is list else [message]:
-            name = member(request, "params", "name")
-            if type(name) is str and name in tools and request.get("method") == "tools/call":
-                needed += tools[name].scopes
+            named = named_by(member(request, "method"), member(request, "params"))
+            if named is not None and (entry := view.find(*named)) is not None:
+                needed += entry.scopes
         if needed and exchange.principal is not None and not exchange.principal.scopes.issuperset(needed):
             raise self._insufficient_scope(exchange, needed)
 

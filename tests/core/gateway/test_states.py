@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mcp_core import InputRequired, RemoteError
+from mcp_core import InputRequired, Interceptor, RemoteError
 from mcp_core.gateway import backend, relay
 from mcp_core.gateway.status import health
 
@@ -100,11 +100,16 @@ def test_a_relay_follows_its_call_to_the_end(world, monkeypatch, story):
     assert (moves, world.gateway.backends["a"].open_calls) == (RELAY_STORIES[story], 0)
 
 
+class NeverLists(Interceptor):
+    def request(self, call):
+        return not call.method.endswith("/list")
+
+
 class BackendStory:
     """A gateway with one backend. Each method is one step."""
 
-    def __init__(self, world, monkeypatch):
-        self.world, self.monkeypatch, self.server = world, monkeypatch, world.server("a", OLD)
+    def __init__(self, world):
+        self.world, self.server = world, world.server("a", OLD)
 
     def on_http(self):
         self.server = self.world.server("a", OLD, http=True)
@@ -113,13 +118,7 @@ class BackendStory:
         self.world.start(limits={"backoff_ceiling": 1, "failed_starts": 100})
 
     def never_list(self):
-        self.monkeypatch.setattr(self.server.hub, "gate", self)
-
-    def admit(self, call):
-        return not call.method.endswith("/list")
-
-    def session_closed(self, session):
-        pass
+        self.server.hub.intercept(NeverLists(), now=self.world.now)
 
     def kill(self):
         self.server.kill()
@@ -155,7 +154,7 @@ BACKEND_STORIES = {
 
 @pytest.mark.parametrize("story", BACKEND_STORIES)
 def test_a_backend_follows_its_server_and_reports_one_of_four_states(world, monkeypatch, story):
-    moves, steps = record_moves(monkeypatch, backend.Backend), BackendStory(world, monkeypatch)
+    moves, steps = record_moves(monkeypatch, backend.Backend), BackendStory(world)
     for step in story.split():
         getattr(steps, step)()
     assert (moves, health(world.gateway)["backends"]["a"]["state"]) == BACKEND_STORIES[story]

@@ -327,7 +327,7 @@ class World(Party):
             gateway.catalog,
             gateway.clients,
             gateway.subscriptions,
-            self.hub.gate,
+            gateway.admission,
             *connections,
         ):
             tables = {

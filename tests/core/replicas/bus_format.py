@@ -7,6 +7,9 @@ SAMPLES = b"""
 {"format":1,"from":"r1","kind":"reply","to":"r2","ticket":"t","reply":true}
 {"format":1,"from":"r1","kind":"reply","to":"r2","ticket":"t","reply":202}
 {"format":1,"from":"r1","kind":"changed","topics":["tools"],"uris":["note://a"]}
+{"format":1,"from":"r1","kind":"items","items":[["prompts",{"name":"p"}]]}
+{"format":1,"from":"r1","kind":"visibility"}
+{"format":1,"from":"r1","kind":"broadcast","method":"notifications/a.b/rang","params":{}}
 {"format":1,"from":"r1","kind":"elicited","id":"e1"}
 {"format":1,"from":"r1","kind":"session","session":"golden"}
 {"format":1,"from":"r1","kind":"message","session":"golden",

@@ -1,8 +1,6 @@
-from types import SimpleNamespace
-
 import pytest
 
-from mcp_core import InputRequired
+from mcp_core import InputRequired, Interceptor
 from mcp_core.replicas.cluster import Cluster
 from mcp_core.testing import Pair
 
@@ -22,8 +20,8 @@ def test_a_burst_is_one_notice_on_every_replica(fleet, a, b, revision, everywher
     assert [stream.notices for stream in streams] == [[CHANGED], [CHANGED]]
 
 
-def test_a_change_on_a_hub_with_a_gate_reaches_the_other_replicas(fleet, a, b, revision):
-    a.hub.gate = SimpleNamespace(admit=lambda call: True, session_closed=lambda session: None)
+def test_a_change_on_a_hub_with_an_interceptor_reaches_the_other_replicas(fleet, a, b, revision):
+    a.hub.intercept(Interceptor(), now=fleet.clock.now)
     stream = Caller(fleet, revision, b).listen(b)
     a.put(tool("new"))
     fleet.advance(5)

@@ -141,7 +141,12 @@ def test_messages_of_format_1_are_understood(fleet, a):
         if b'"gap"' not in sample:
             a.cluster.receive(sample.replace(b"r2", a.cluster.id.encode()), now=fleet.clock.now)
         fleet.advance(1)
-    assert stream.notices == ["tools/list_changed", "resources/updated", "elicitation/complete"]
+    assert stream.notices == [
+        "tools/list_changed",
+        "resources/updated",
+        "prompts/list_changed",
+        "elicitation/complete",
+    ]
     assert a.aborted == a.invoked
 
 

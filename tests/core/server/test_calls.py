@@ -189,7 +189,7 @@ def test_an_extension_serves_only_clients_that_declare_it_until_it_is_withdrawn(
     assert wire.error("a.b/find")["code"] == -32601
 
 
-@pytest.mark.parametrize("name", ["bare", "tools/", "notifications/tools/x"])
+@pytest.mark.parametrize("name", ["bare", "tools/", "notifications/tools/list_changed"])
 def test_extension_names_need_a_namespace_of_their_own(name):
     hub = Wire().hub
     with pytest.raises(Misuse):

@@ -162,8 +162,6 @@ def test_replacing_a_listen_loses_no_change_that_was_being_debounced():
     assert methods(wire.read(after=1)) == [CHANGED, "notifications/subscriptions/acknowledged"]
 
 
-def test_removing_from_an_unknown_list_or_guarding_a_prompt_with_scopes_is_misuse():
+def test_removing_from_an_unknown_list_is_misuse():
     with pytest.raises(Misuse, match="the kind must be one of"):
         World().remove("t", "tool")
-    with pytest.raises(Misuse, match="only a tool can have scopes"):
-        Entry("prompts", {"name": "p"}, scopes=["read"])

@@ -32,7 +32,8 @@ from .recording import SEED, Recorded, replayed, tool
 # recorded timer by timer.
 NOT_INPUTS = {
     ClientSession: {"proxy", "pass_on", "declare", "send_log_level"},
-    Hub: {"observe", "wall_clock", "describe", "tell_elicited"},
+    Hub: {"observe", "wall_clock", "describe", "tell_elicited"}
+    | {"view_of", "extension_of", "changed_elsewhere", "recheck_views", "draw"},
     ServerSession: {
         *("initialize", "dispatch", "own_listener", "announce_now", "remember_elicitation"),
         *("complete_elicitation", "close_if_idle", "agree"),
@@ -67,6 +68,7 @@ WRITABLE = {
         "Publish",
         "Entry",
     ),
+    *("CheckVisibility", "Extension", "Interceptor", "Provided", "Rule"),
     *("Principal", "InputRequired", "CallError", "ProtocolError", "ToolError", "Limits", "Optional"),
 }
 
