@@ -98,6 +98,10 @@ class CallPaused(CallError):
         return f"{excerpt(self.paused.tool, 80)} is paused until its questions are answered"
 
 
+class NotHeld(Misuse):
+    """The call that is to go on is no longer open here. Unlike other misuse, no better answer can mend it."""
+
+
 class Pauses:
     """Writes the record of a call that stops, and works out how a record goes on."""
 
@@ -162,7 +166,7 @@ class Pauses:
             (each for each in self._outbound.calls.values() if each.held and each.held[0] == token), None
         )
         if call is None or call.held is None:
-            raise Misuse(
+            raise NotHeld(
                 "this client is not holding that call: it was resumed already, or it ended and may have run. "
                 "Before 2026-07-28, a paused call lasts only as long as its connection"
             )
