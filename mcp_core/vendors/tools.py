@@ -6,6 +6,7 @@ from typing import Any
 import attrs
 
 from ..errors import INVALID_PARAMS, Misuse, ProtocolError
+from ..extensions.apps import for_model
 from ..models.content import TextContent
 from ..models.tools import CallToolResult, Tool
 from ..text import excerpt
@@ -28,7 +29,7 @@ class ModelTools:
 
     `openai` is the Responses API, and `openai-chat` is Chat Completions. Tools and results may be typed or
     in wire form. A result keeps at most `max_characters` of text and `max_bytes` of media. Few models take
-    sound, so it is passed on only with `audio`.
+    sound, so it is passed on only with `audio`. A tool that is meant only for an app's view is left out.
     """
 
     definitions: list[Object]
@@ -50,7 +51,7 @@ class ModelTools:
         self._sizes = max_characters, max_bytes
         self._media = [kind for kind in form.media if audio or not kind.startswith("audio/")]
         typed = (tool if isinstance(tool, Tool) else Tool.from_wire(tool) for tool in tools)
-        by_name = {tool.name: tool for tool in typed}
+        by_name = {tool.name: tool for tool in typed if for_model(tool)}
         self._own_names: dict[str, tuple[str, dict[str, str]]] = {}
         declared = []
         for name, stand_in in form.tool_names.stand_ins(by_name).items():

@@ -2,6 +2,8 @@
 
 import ast
 import importlib.util
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -19,7 +21,9 @@ ROWS = [
     "client server",
     "bindings",
     "oauth replicas trace",
-    "gateway doctor testing models",
+    "models",
+    "extensions",
+    "gateway doctor testing",
     "vendors",
 ]
 ROW = {part: number for number, row in enumerate(ROWS) for part in row.split()}
@@ -70,6 +74,8 @@ def allowed(importer, imported):
         return other != "cli" and not (one == "app" and other in ("aio", "threads", "gateway"))
     if not imported.startswith("mcp_core"):
         return False
+    if one == "extensions":
+        return imported in (*FACES, "mcp_core.models") or imported.split(".")[:3] == importer.split(".")[:3]
     if importer in FACES or imported in FACES:
         return importer in FACES
     return one == other or ROW[other] < ROW[one] or ROW[other] == ROW[one] == 0
@@ -104,6 +110,30 @@ def test_a_server_does_not_load_the_client_through_a_package():
     assert GRAPH["mcp_core.client"] == GRAPH["mcp_core.server"] == set()
 
 
+def private_names(source):
+    """The names that the source takes from a public module, and that are not in its `__all__`."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.ImportFrom) and node.module in (*FACES, "mcp_core.models"):
+            public = importlib.import_module(node.module).__all__
+            yield from (alias.name for alias in node.names if alias.name not in public)
+
+
+def test_an_extension_imports_only_public_names():
+    paths = [path for module, path in MODULES.items() if module.startswith("mcp_core.extensions")]
+    assert paths and [n for path in paths for n in private_names(path.read_text(encoding="utf-8"))] == []
+    assert list(private_names("from mcp_core import Hub, importlib")) == ["importlib"]
+
+
+def test_a_server_and_a_client_load_no_extension_until_it_is_used():
+    program = (
+        "import sys, mcp_adapters as a, mcp_adapters.threads as t\n"
+        "server = a.Server('s'); server.add_tool(lambda: '', name='t'); a.Client(server)\n"
+        "with t.Client(server) as client: client.call_tool('t')\n"
+        "print([name for name in sys.modules if name.startswith(('mcp_core.extensions', 'yaml'))])"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
+
+
 @pytest.mark.parametrize(
     ("module", "source"),
     [
@@ -112,6 +142,8 @@ def test_a_server_does_not_load_the_client_through_a_package():
         ("mcp_core.wire.codec", "import mcp_core.actions"),
         ("mcp_core.actions", "from .server.call import ServerCall"),
         ("mcp_core.gateway.relay", "from .. import Hub"),
+        ("mcp_core.extensions.skills.skill", "from ...server.registry import Registry"),
+        ("mcp_core.extensions.skills.skill", "from ..apps import views"),
         ("mcp_adapters.app.client", "from ..aio.client import Client"),
         ("mcp_adapters.aio.client", "from ..cli import output"),
     ],

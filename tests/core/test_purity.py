@@ -15,7 +15,7 @@ PURE = {
     *("http.HTTPStatus", "importlib", "ipaddress", "itertools", "json", "keyword", "math", "operator", "re"),
     *("string", "struct", "sys", "types", "typing", "unicodedata", "urllib.parse", "weakref", "zlib"),
     *("attr", "attrs", "cattrs", "h11", "httptools", "jsonschema_rs", "orjson", "wsproto", "mcp_core"),
-    *("email.utils.parsedate_to_datetime", "io.BytesIO", "jwt", "cryptography", "Stemmer"),
+    *("email.utils.parsedate_to_datetime", "io.BytesIO", "jwt", "cryptography", "Stemmer", "yaml"),
 }
 BUILTINS = {"open", "print", "input", "exec", "eval", "__import__"}
 LOCKS = {"threading.Lock", "threading.RLock"}  # To guard a cache. The core starts no thread.
