@@ -21,6 +21,7 @@ from .actions import (
     Disconnected,
     ElicitationCompleted,
     Ended,
+    ExtensionAction,
     Failed,
     Intercepted,
     Invoke,
@@ -70,10 +71,12 @@ from .errors import (
     UrlElicitationRequired,
 )
 from .limits import Limits
+from .machine.agenda import Timer
 from .principal import Principal
 from .protocol.eras import Peer
 from .protocol.extensions import Extension
 from .protocol.lists import Kind, list_kind
+from .protocol.schemas import Schema
 from .revisions import REVISIONS, Revision
 from .server.call import ServerCall
 from .server.entry import Entry
@@ -139,6 +142,7 @@ __all__ = [
     "Ended",
     "Entry",
     "Extension",
+    "ExtensionAction",
     "Failed",
     "HttpError",
     "Hub",
@@ -176,6 +180,7 @@ __all__ = [
     "Revision",
     "Save",
     "Scan",
+    "Schema",
     "Send",
     "ServerCall",
     "ServerSession",
@@ -184,6 +189,7 @@ __all__ = [
     "StreamLost",
     "Swap",
     "TaskChanged",
+    "Timer",
     "ToolError",
     "Unsubscribed",
     "Unsupported",

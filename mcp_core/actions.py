@@ -92,6 +92,13 @@ class Notified:
     """On a server, the session that it came on."""
     via: Any = field(default=None, repr=False, eq=False)
     """On a server, the HTTP request that carried it."""
+    call: Call | None = field(default=None, repr=False, eq=False)
+    """On a client, the open call whose exchange it came on, or whose subscription id it has."""
+
+
+@define(eq=False)
+class ExtensionAction:
+    """The base of the actions that an extension defines."""
 
 
 @define
@@ -409,6 +416,7 @@ Action: TypeAlias = (
     | Wake
     | Violation
     | Notified
+    | ExtensionAction
     | Closed
     | Invoke
     | Abort

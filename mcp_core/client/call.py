@@ -56,6 +56,8 @@ class Call:
     reached = float("-inf")
     """The highest progress in the current round. A handler that runs again counts again from the start."""
     task_id: str | None = None
+    stream = False
+    """Its method is one of an extension's `streams`."""
     tag: Any = None
     caller: Any = None
     """The driver's note of who made the call. It is handed back in the `candidates` of a question."""
@@ -80,7 +82,7 @@ class Call:
     """For a call made on behalf of another client: its `_meta` in the stateless era, in place of the
     session's. The questions of an input round are then that client's, and are the call's result."""
     listed: Object | None = None
-    """The tool as the server lists it."""
+    """The tool, or whatever else it names, as the server lists it."""
     output: OutputCheck | None = None
     """The schema that its result is checked against."""
     on_end: Callable[[], None] | None = None

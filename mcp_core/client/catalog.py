@@ -1,4 +1,4 @@
-"""Everything that a client has cached of a server: its four lists, and resources that it has read."""
+"""Everything that a client has cached of a server: its lists, and resources that it has read."""
 
 from __future__ import annotations
 
@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..errors import CallError
 from ..machine.agenda import Timer
-from ..protocol.lists import KINDS, Kind, ancestors
-from ..wire.codec import Object, decode, encode
+from ..protocol.extensions import Extension, offered
+from ..protocol.lists import KINDS, TOPIC_OF_NOTICE, Kind, ancestors
+from ..wire.codec import Object, decode, encode, member
 from .call import Call
 from .live_list import LiveList
 from .outbound import Step
@@ -33,6 +34,8 @@ class Catalog:
     def __init__(self, session: ClientSession, backoff: Callable[[int], float]) -> None:
         self._guard = RefreshGuard(session.agenda, session.limits, backoff, self.advance)
         self.lists = {kind: LiveList(session, kind, self._guard) for kind in KINDS.values()}
+        self.kinds, self.topic_of_notice = dict(KINDS), dict(TOPIC_OF_NOTICE)
+        self.extensions: dict[str, Extension] = {}
         self.watched = False
         self.confirms = True
         """A read after a tool call confirms the list. It is off only to replay a session that did not."""
@@ -43,6 +46,27 @@ class Catalog:
         self._read_bytes = 0
         self._generation = 0
         """Rises with anything that could make a read in flight out of date."""
+
+    def add_extension(self, session: ClientSession, extension: Extension) -> None:
+        self.extensions[extension.identifier] = extension
+        for kind in extension.lists:
+            if kind not in self.lists:
+                self.kinds[kind.name] = kind
+                self.lists[kind] = LiveList(session, kind, self._guard, extension.identifier)
+            if kind.notice is not None:
+                self.topic_of_notice[kind.notice] = kind.topic
+
+    def filters(self, capabilities: Object) -> dict[str, str | None]:
+        """What to ask of this server in a listen: each key, with the topic that it covers, if any."""
+        found: dict[str, str | None] = {
+            kind.filter: kind.topic
+            for kind, live in self.lists.items()
+            if kind.filter and member(live.settings(capabilities), "listChanged")
+        }
+        for identifier in offered(capabilities):
+            if identifier in self.extensions:
+                found |= dict.fromkeys(self.extensions[identifier].filters)
+        return found
 
     def read_list(self, call: Call, kind: Kind, key: str | None, *, refresh: bool) -> None:
         """End the call with the list, or with just the item `key` in it."""

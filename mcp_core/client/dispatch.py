@@ -11,7 +11,6 @@ from ..machine.budget import json_size
 from ..machine.link import Link
 from ..machine.requests import Request, own_number
 from ..protocol.inputs import ELICIT, METHODS_WITH_ROUNDS, ROOTS, SAMPLE
-from ..protocol.lists import TOPIC_OF_NOTICE
 from ..protocol.log_levels import LEVELS, passes
 from ..protocol.meta import RELATED_TASK, SUBSCRIPTION
 from ..protocol.tasks import STATUS_NOTICE
@@ -88,8 +87,8 @@ def _take_glued(session: ClientSession, glued: Malformed) -> None:
     if method is None:
         if own_number(glued.id) not in session.server_requests.recent:
             session.requests.suspect_lost(glued.id, wait)
-    elif method in TOPIC_OF_NOTICE:
-        session.catalog.notice(TOPIC_OF_NOTICE[method])  # To list again does no harm.
+    elif method in session.catalog.topic_of_notice:
+        session.catalog.notice(session.catalog.topic_of_notice[method])  # To list again does no harm.
     elif glued.id is not None and not session.requests.meta and method in (ELICIT, SAMPLE, ROOTS, "ping"):
         call = _owner(session, {}, None) if method != "ping" else None
 
@@ -121,8 +120,8 @@ def _take_notice(session: ClientSession, notice: IncomingRequest, via: Request[C
         if passes(level, session.declaration.log_level):
             logger = params["logger"] if type(params.get("logger")) is str else None
             session.agenda.emit(Logged(level, params.get("data"), logger, _owner(session, params, via)))
-    elif method in TOPIC_OF_NOTICE:
-        session.catalog.notice(TOPIC_OF_NOTICE[method])
+    elif method in session.catalog.topic_of_notice:
+        session.catalog.notice(session.catalog.topic_of_notice[method])
     elif method == "notifications/resources/updated":
         session.subscriptions.updated(params.get("uri"))
     elif method == "notifications/subscriptions/acknowledged":
@@ -140,7 +139,8 @@ def _take_notice(session: ClientSession, notice: IncomingRequest, via: Request[C
     elif method == "notifications/elicitation/complete":
         session.questions.complete_elicitation(params.get("elicitationId"))
     else:
-        session.agenda.emit(Notified(method, params))
+        request = via or session.requests.get(member(params, "_meta", SUBSCRIPTION))
+        session.agenda.emit(Notified(method, params, call=request.call if request else None))
 
 
 def _asker(

@@ -15,13 +15,14 @@ other sort.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ..actions import CatalogChanged, Violation
 from ..errors import METHOD_NOT_FOUND, BadResponse, CallError, CallTimeout, RemoteError, retry_delay
 from ..machine.agenda import Timer
 from ..machine.debounce import Debouncer
 from ..machine.requests import Outcome, Request
+from ..protocol.extensions import offered
 from ..protocol.lists import TEMPLATES, TOPICS, Kind
 from ..wire.codec import Object, canonical, encode
 from .call import Call
@@ -37,10 +38,13 @@ Reader: TypeAlias = Callable[[CallError | None], None]
 
 
 class LiveList:
-    """One of the four lists: its items, the reads that wait for it, and its refreshes."""
+    """One of a server's lists: its items, the reads that wait for it, and its refreshes."""
 
-    def __init__(self, session: ClientSession, kind: Kind, guard: RefreshGuard) -> None:
+    def __init__(
+        self, session: ClientSession, kind: Kind, guard: RefreshGuard, extension: str | None = None
+    ) -> None:
         self.kind = kind
+        self._extension = extension
         self.items: dict[str, Object] | None = None
         self.scope = "private"
         self.withheld = False
@@ -93,6 +97,12 @@ class LiveList:
 
     def get(self, key: str) -> Object | None:
         return None if self.items is None else self.items.get(key)
+
+    def settings(self, capabilities: Object) -> Any:
+        """The capability that offers this list, or None."""
+        if self._extension is None:
+            return capabilities.get(self.kind.topic)
+        return offered(capabilities).get(self._extension)
 
     def knows(self, key: str) -> bool:
         return self._needed <= self._covered and self.items is not None and key in self.items
@@ -257,12 +267,13 @@ class LiveList:
 
     @property
     def _declared(self) -> bool:
-        return self._session.capabilities.get(self.kind.topic) is not None
+        return self.settings(self._session.capabilities) is not None
 
     @property
     def _may_be_undeclared(self) -> bool:
         """A server that declares no list at all has most likely forgotten to."""
-        return self._shown and all(self._session.capabilities.get(topic) is None for topic in TOPICS)
+        guessable = self._shown and self._extension is None
+        return guessable and all(self._session.capabilities.get(topic) is None for topic in TOPICS)
 
     def _fetch(self, paging: Paging) -> None:
         may_be_ignored = self._unsupported_failure(paging) == NO_ANSWER or self._guessing(paging)
@@ -321,6 +332,7 @@ class LiveList:
             raise BadResponse(f"the result of {self.kind.method} is not complete")
         if (
             self.items is None
+            and self._extension is None
             and self._session.revision.stateless
             and not page.keys() >= {"ttlMs", "cacheScope"}
         ):
@@ -379,8 +391,8 @@ class LiveList:
 
     def _needs_polling(self) -> bool:
         session = self._session
-        offered = self._declared or bool(self.items)
-        return session.catalog.watched and offered and not session.subscriptions.covers(self.kind.topic)
+        exists = self._declared or bool(self.items)
+        return session.catalog.watched and exists and not session.subscriptions.covers(self.kind.topic)
 
     def _when_due(self) -> None:
         if self._wanted == self._covered and self._needs_polling():

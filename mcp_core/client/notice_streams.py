@@ -25,12 +25,9 @@ if TYPE_CHECKING:
     from .subscriptions import Subscriptions
 
 
+_CORE_FILTERS = {key: topic for topic, key in FILTER_KEYS.items()}
 _OVERLAP = 8
 """How many replaced listens may be open at once."""
-
-
-def _announced(capabilities: Object) -> frozenset[str]:
-    return frozenset(topic for topic in TOPICS if member(capabilities, topic, "listChanged"))
 
 
 class SessionStream:
@@ -40,7 +37,6 @@ class SessionStream:
         self,
         owner: Subscriptions,
         requests: Requests[Call],
-        capabilities: Object,
         limits: Limits,
         backoff: Callable[[int], float],
     ) -> None:
@@ -49,7 +45,8 @@ class SessionStream:
         self._limits = limits
         self._backoff = backoff
         self._owner = owner
-        self._announced = _announced(capabilities)
+        # An extension's list is asked for again instead, since the handshake may not have declared it.
+        self._announced = frozenset(TOPICS).intersection(owner.filters().values())
         self.settled = self._open = not requests.link.exchanges
         self.topics = self._announced if self.settled else frozenset()
         self._subscribing: dict[str, Request[Call]] = {}
@@ -63,6 +60,9 @@ class SessionStream:
         """Wait for the transport to report on its stream, but not for ever: a server may never answer."""
         if not self._ack_timer.running:
             self._ack_timer.start(self._limits.ack_timeout)
+
+    def widen(self) -> None:
+        """There is no filter in this era."""
 
     def stream_changed(self, is_open: bool, reason: str) -> None:
         was_settled, was_open = self.settled, self._open
@@ -119,6 +119,7 @@ class _Listen:
 
     request: Request[Call]
     uris: frozenset[str]
+    filters: dict[str, str | None]
     granted: frozenset[str] = frozenset()
     opened_at: float = 0
 
@@ -133,7 +134,6 @@ class ListenStream:
         self,
         owner: Subscriptions,
         requests: Requests[Call],
-        capabilities: Object,
         limits: Limits,
         backoff: Callable[[int], float],
     ) -> None:
@@ -144,7 +144,6 @@ class ListenStream:
         self._limits = limits
         self._backoff = backoff
         self._owner = owner
-        self._announced = _announced(capabilities)
         self._current: _Listen | None = None
         self._next: _Listen | None = None
         """Sent, and not yet acknowledged."""
@@ -158,26 +157,33 @@ class ListenStream:
 
     def start(self) -> None:
         """Open a listen, unless the one that we have asks for just what is wanted."""
-        uris, topics = frozenset(self._owner.uris), self._announced
+        uris, filters = frozenset(self._owner.uris), self._owner.filters()
         if self._next is not None or self._retry.running:
             return
-        if self._current is not None and self._current.uris == uris:
+        if self._current is not None and (self._current.uris, self._current.filters) == (uris, filters):
             for uri in self._owner.pending():
                 self._confirm(uri, self._current)
             return
-        if self._refused is not None or not (uris or topics):
+        if self._refused is not None or not (uris or filters):
             self.settled = True
             self._cancel(self._current)
             self._current, self.topics = None, frozenset()
             return
-        wanted: Object = {key: True for topic, key in FILTER_KEYS.items() if topic in topics}
+        wanted: Object = dict.fromkeys(filters, True)
         if uris:
             wanted["resourceSubscriptions"] = list(self._owner.uris)
         request = self._requests.send(
             "subscriptions/listen", {"notifications": wanted}, lambda outcome: self._ended(request, outcome)
         )
-        self._next = _Listen(request, uris)
+        self._next = _Listen(request, uris, filters)
         self._ack_timer.start(self._limits.ack_timeout)
+
+    def widen(self) -> None:
+        """An extension has been added. Lists wait for a listen that asks for its notices too."""
+        latest = self._next or self._current
+        if not self._retry.running and self._owner.filters() != (latest.filters if latest else {}):
+            self.settled = False
+            self.start()
 
     def subscribe(self, uri: str) -> None:
         if self._refused is not None:
@@ -203,9 +209,12 @@ class ListenStream:
             frozenset(uri for uri in uris if type(uri) is str) if type(uris) is list else frozenset()
         )
         listen.opened_at = self._agenda.now
-        topics = frozenset(topic for topic, key in FILTER_KEYS.items() if member(granted, key) is True)
-        after_gap = self._gap or (previous is not None and topics != self.topics)
-        self.topics, self.settled, self._gap = topics, True, False
+        asked = {**_CORE_FILTERS, **listen.filters}
+        topics = frozenset(topic for key, topic in asked.items() if topic and member(granted, key) is True)
+        after_gap = self._gap or (
+            previous is not None and topics & {*TOPICS, *previous.filters.values()} != self.topics
+        )
+        self.topics, self.settled, self._gap = topics, listen.filters == self._owner.filters(), False
         self._owner.opened(after_gap=after_gap)
         for uri in [uri for uri in self._owner.uris if uri in listen.uris]:
             self._confirm(uri, listen)

@@ -9,7 +9,7 @@ from ..limits import Limits
 from ..machine.budget import json_size
 from ..protocol.lists import TOOLS, Kind, item_problem
 from ..protocol.meta import HINTED, STALE
-from ..protocol.routing_headers import mirrors
+from ..protocol.routing_headers import DESCRIBED_IN, mirrors
 from ..text import excerpt
 from ..wire.codec import Object, encode, is_number, member
 
@@ -101,11 +101,11 @@ class Paging:
 
     def _header_problem(self, item: Object) -> str | None:
         """Over HTTP, a tool with an invalid `x-mcp-header` is left out (2026-07-28, server/tools)."""
-        if self._headers and self._kind is TOOLS:
+        if self._headers and self._kind.name in DESCRIBED_IN.values():
             try:
-                mirrors(item["inputSchema"])
+                mirrors(item.get("inputSchema"))
             except Misuse as error:
-                return f"in the tool {excerpt(item['name'])}, {error}"
+                return f"in the {self._kind.name.removesuffix('s')} {excerpt(item['name'])}, {error}"
         return None
 
 

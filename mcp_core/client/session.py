@@ -11,9 +11,10 @@ from ..machine.agenda import Agenda, Machine
 from ..machine.link import Link
 from ..machine.requests import Request, Requests
 from ..protocol.eras import Peer
-from ..protocol.extensions import check_identifier, check_method
+from ..protocol.extensions import Extension, check_identifier, check_method
 from ..protocol.lists import kind_named
 from ..protocol.log_levels import check_level
+from ..protocol.routing_headers import DESCRIBED_IN
 from ..revisions import PLAIN_JSON_RPC, Revision, select
 from ..wire.codec import Object, member, snapshot
 from .call import Call
@@ -200,8 +201,18 @@ class ClientSession(Machine):
         capabilities: Object | None = None,
     ) -> Call:
         """Send any request. Input rounds and tasks are followed to the final result."""
+        if timeout is None and self._is_stream(method):
+            timeout = self.limits.max_task_ttl
         call = self._open(method, params or {}, now, timeout, max_duration, capabilities)
-        return self.outbound.begin(call, self.call_flow.send)
+        return self.outbound.begin(self._described(call), self.call_flow.send)
+
+    def open_call(self, name: str, *, now: float, timeout: float | None = None) -> Call:
+        """A call that sends nothing, for an extension's operation of several steps. `end_call` ends it."""
+        return self._open(name, {}, now, timeout, None)
+
+    def end_call(self, call: Call, outcome: Object | CallError, *, now: float) -> None:
+        self.agenda.now = now
+        self.outbound.end(call, outcome)
 
     def call_tool(
         self,
@@ -281,7 +292,7 @@ class ClientSession(Machine):
 
         With `key`, only that item, if there is one. The items are the session's own, so do not change them.
         """
-        which = kind_named(kind)
+        which = kind_named(kind, self.catalog.kinds)
         call = self._open(which.method, {}, now, timeout, None)
         self.catalog.read_list(call, which, key, refresh=refresh)
         return call
@@ -327,7 +338,7 @@ class ClientSession(Machine):
         self.questions.answer(question, answer)
 
     def watch(self, watched: bool = True, *, now: float) -> None:
-        """Keep all four lists current without being asked, by polling if need be."""
+        """Keep every list current without being asked, by polling if need be."""
         self.agenda.now = now
         self.catalog.watch(watched and not self.closed)
 
@@ -363,6 +374,17 @@ class ClientSession(Machine):
         if self.outbound.ready:
             self.declare()
 
+    def add_extension(self, extension: Extension, *, now: float, declare: bool = True) -> None:
+        """Have an extension's lists for `read_list`, and listen for its notices where the server has it."""
+        extension.check_beside(self.catalog.extensions.values())
+        if declare:
+            self.set_extension(extension.identifier, extension.settings)
+        self.agenda.now = now
+        self.catalog.add_extension(self, extension)
+        if self.subscriptions.stream is not None:
+            self.subscriptions.stream.widen()
+        self.catalog.watch(self.catalog.watched)
+
     def notify(self, method: str, params: Object | None = None, *, now: float) -> None:
         """Send a notification of an extension. While there is no connection it is dropped."""
         check_method(method)
@@ -395,6 +417,8 @@ class ClientSession(Machine):
         call.proxied = meta
         if method == "tools/call":
             call.tool = params["name"]
+        else:
+            self._described(call)
         return call if hold else self.pass_on(call)
 
     def pass_on(self, call: Call) -> Call:
@@ -439,6 +463,17 @@ class ClientSession(Machine):
     @property
     def _server_name(self) -> Any:
         return None if self.server is None else member(self.server.info, "name")
+
+    def _is_stream(self, method: str) -> bool:
+        return any(method in extension.streams for extension in self.catalog.extensions.values())
+
+    def _described(self, call: Call) -> Call:
+        """Give an extension's call what its transport needs to know."""
+        if self.catalog.extensions:
+            call.stream, name = self._is_stream(call.method), call.params.get("name")
+            if (kind := self.catalog.kinds.get(DESCRIBED_IN.get(call.method, ""))) and type(name) is str:
+                call.listed = self.catalog.lists[kind].get(name)
+        return call
 
     def _backoff(self, failures: int) -> float:
         """Parts are handed this, and not `entropy`, which a recorder replaces after they are made."""

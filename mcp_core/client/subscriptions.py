@@ -87,7 +87,7 @@ class Subscriptions:
 
     def connected(self) -> None:
         kind = ListenStream if self._server.revision.stateless else SessionStream
-        self.stream = kind(self, self._requests, self._server.capabilities, self._limits, self._backoff)
+        self.stream = kind(self, self._requests, self._limits, self._backoff)
         for uri in list(self.uris):
             self.stream.subscribe(uri)
         self._assume_updated()
@@ -128,6 +128,9 @@ class Subscriptions:
             self.uris.pop(uri, None)
         for call in self._pending.pop(uri, ()):
             self._outbound.end(call, error or {})
+
+    def filters(self) -> dict[str, str | None]:
+        return self._catalog.filters(self._server.capabilities)
 
     def pending(self) -> list[str]:
         return list(self._pending)

@@ -75,6 +75,9 @@ class Requests(Generic[Owner]):
     def __contains__(self, request: Request[Owner]) -> bool:
         return self._open.get(request.id) is request
 
+    def get(self, id: Any) -> Request[Owner] | None:
+        return self._open.get(own_number(id))
+
     def send(
         self,
         method: str,

@@ -35,6 +35,10 @@ class Extension:
     `methods` maps the name of each request to the `target` of its `Invoke`. `lists` come from `list_kind`.
     `filters` maps each key that a listen may ask for to the notification that `broadcast` then sends it.
     With `required`, only a client that declares the extension may use its methods.
+
+    `streams` are those of its methods that stay open as a listen does: they hold no running slot, have no
+    timeout, and end with an empty result when the server closes or the caller's token expires. With
+    `stateless_only`, a server does not offer the extension in the handshake era.
     """
 
     identifier: str
@@ -43,6 +47,8 @@ class Extension:
     lists: tuple[Kind, ...] = field(default=(), converter=tuple)
     filters: dict[str, str] = field(factory=dict)
     required: bool = False
+    streams: tuple[str, ...] = field(default=(), converter=tuple)
+    stateless_only: bool = False
 
     def __attrs_post_init__(self) -> None:
         check_identifier(self.identifier)

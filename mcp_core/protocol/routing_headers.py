@@ -16,8 +16,11 @@ from ..wire.codec import Object, member
 Mirrors: TypeAlias = tuple[tuple[str, tuple[str, ...]], ...]
 """For each argument that a tool marks with `x-mcp-header`: its header's name and its path."""
 
+DESCRIBED_IN = {"tools/call": "tools", "events/poll": "events", "events/stream": "events"}
+"""For each method whose arguments may be mirrored, the list that has their `inputSchema` (also SEP-3415)."""
+
 _NAME_FIELD = {
-    "tools/call": "name",
+    **dict.fromkeys((*DESCRIBED_IN, "events/subscribe", "events/unsubscribe"), "name"),
     "prompts/get": "name",
     "resources/read": "uri",
     "tasks/get": "taskId",

@@ -127,15 +127,26 @@ def call_extension(call: ServerCall) -> None:
     if kind is not None:
         check_declared(call, hub.extension_of(kind))
         _list(kind, call)
-    elif known is None:
-        raise ProtocolError(METHOD_NOT_FOUND, f"Method not found: {excerpt(call.method, 100)}")
-    else:
+    elif known is not None:
         call.target, extension = known
         check_declared(call, extension)
+        if extension in hub.added and call.method in hub.added[extension].streams:
+            subscriptions.open_stream(call)
+        else:
+            call.invoke()
+    elif call.target is not None:  # An interceptor has chosen a target for a method that nobody registered.
         call.invoke()
+    else:
+        raise _not_found(call)
+
+
+def _not_found(call: ServerCall) -> ProtocolError:
+    return ProtocolError(METHOD_NOT_FOUND, f"Method not found: {excerpt(call.method, 100)}")
 
 
 def check_declared(call: ServerCall, extension: str | None) -> None:
+    if not call.hub.offers(extension, call.peer.revision):
+        raise _not_found(call)
     added = None if extension is None else call.hub.added.get(extension)
     if (
         extension is not None

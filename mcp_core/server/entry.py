@@ -10,7 +10,7 @@ from ..limits import DEFAULT_LIMITS, Limits
 from ..principal import check_scopes
 from ..protocol.arguments import Mender
 from ..protocol.lists import RESOURCES, TEMPLATES, TOOLS, Kind, item_problem, kind_named
-from ..protocol.routing_headers import Mirrors, mirrors
+from ..protocol.routing_headers import DESCRIBED_IN, Mirrors, mirrors
 from ..protocol.schemas import Schema
 from ..protocol.uri_template import UriTemplate
 from ..wire.codec import Object, canonical, is_number, member, snapshot
@@ -130,6 +130,8 @@ class Entry:
             self.template = UriTemplate(self.key)
         elif self.kind is RESOURCES and checked and not ABSOLUTE_URI.fullmatch(self.key):
             raise Misuse("a resource's URI starts with a scheme and has no spaces, as in notes://today")
+        elif self.kind.name in DESCRIBED_IN.values():
+            self.mirrors = mirrors(self.item.get("inputSchema"))
 
     def __repr__(self) -> str:
         return f"<Entry {self.kind.name} {self.key!r}>"

@@ -314,6 +314,9 @@ class Hub(Machine):
         """As `view`, but no input to a hub that has no rule."""
         return self.registry if self.views is None else self.view(principal, now=self.agenda.now)
 
+    def offers(self, extension: str | None, revision: Revision) -> bool:
+        return revision.stateless or extension not in self.added or not self.added[extension].stateless_only
+
     def extension_of(self, kind: Kind) -> str | None:
         return next((name for name, extension in self.added.items() if kind in extension.lists), None)
 
@@ -363,9 +366,11 @@ class Hub(Machine):
 
     def describe(self, revision: Revision) -> Object:
         """Our capabilities and instructions. Every list is declared, since an empty one may grow."""
-        declared = (
-            {**self.extensions, extensions.TASKS: {}} if revision.tasks == "extension" else self.extensions
-        )
+        declared = {
+            name: settings for name, settings in self.extensions.items() if self.offers(name, revision)
+        }
+        if revision.tasks == "extension":
+            declared[extensions.TASKS] = {}
         capabilities = {
             "tools": {"listChanged": True},
             "prompts": {"listChanged": True},

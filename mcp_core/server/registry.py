@@ -36,6 +36,11 @@ class View:
     ready = True
     """False until its rule has answered for the first time."""
 
+    @property
+    def current(self) -> bool:
+        """False while its rule has yet to answer for the latest changes."""
+        return True
+
     def __init__(self, registry: Registry | None) -> None:
         self.marks: dict[str, Mark] = defaultdict(lambda: _UNCHANGED, dict.fromkeys(TOPICS, _UNCHANGED))
         """For each topic. A mark changes whenever this view of the topic's lists does, and only then."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
@@ -17,6 +18,12 @@ class Replication(Protocol):
 
     id: str
     """This replica's name among the others."""
+
+    def on(self, kind: str, handler: Callable[[Object], object]) -> None:
+        """Handle a kind of message from the other replicas. The kind `gap` says that some may be lost."""
+
+    def tell(self, kind: str, /, **fields: Any) -> None:
+        """Send the other replicas a message. An extension uses its identifier as the kind."""
 
     def filled(self) -> None:
         """The hub's lists are complete, and may now be compared with what clients saw on other replicas."""

@@ -44,7 +44,7 @@ from .providers import Provided, take_provided
 from .results import shape_error, shape_outcome, shape_result
 from .rounds import InputRequired
 from .slots import RunSlots
-from .subscriptions import end_listen
+from .subscriptions import end_listen, end_stream
 from .task_methods import wanted
 
 if TYPE_CHECKING:
@@ -76,6 +76,7 @@ class ServerSession(Machine):
         "requests",
         "shared",
         "slots",
+        "streams",
         "tasks",
     )
 
@@ -97,6 +98,8 @@ class ServerSession(Machine):
         self.requests: Requests[None] = Requests(self.link)
         self.listeners: dict[ServerCall | None, Listener] = {}
         """The listener of each `subscriptions/listen` call, and under None that of the handshake era."""
+        self.streams: dict[ServerCall, None] = {}
+        """The open calls of extensions' `streams`."""
         self.tasks: dict[LiveTask, None] = {}
         """The tasks that end with this session."""
         self.is_copy = False
@@ -336,6 +339,7 @@ class ServerSession(Machine):
         self.peer, self._last_revision = peer, peer.revision
         # This era has no listens, so a client gets the notices of each extension that it declares.
         known = [each for name, each in self.hub.added.items() if name in offered(peer.capabilities)]
+        known = [each for each in known if not each.stateless_only]
         listener = self.own_listener()
         listener.principal = principal
         listener.broadcasts = frozenset(method for each in known for method in each.filters.values())
@@ -374,7 +378,7 @@ class ServerSession(Machine):
             self.requests.notify("notifications/elicitation/complete", {"elicitationId": elicitation_id})
 
     def close_if_idle(self) -> None:
-        listens = len(self.listeners) - (None in self.listeners)
+        listens = len(self.listeners) - (None in self.listeners) + len(self.streams)
         if self.inbound.count == listens:
             self._end_drain()
 
@@ -481,6 +485,8 @@ class ServerSession(Machine):
         for call in self.inbound:
             if error is not None and call in self.listeners:
                 end_listen(call)
+            elif error is not None and call in self.streams:
+                end_stream(call, "the server is closing")
             else:
                 self.inbound.abort(call, "the connection closed", error)
         for task in () if self.is_copy else list(self.tasks):

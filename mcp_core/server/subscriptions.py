@@ -1,6 +1,8 @@
 """The methods by which a client asks for change notices."""
 
+from ..machine.agenda import Timer
 from ..machine.budget import overhead
+from ..machine.link import Link
 from ..protocol.lists import RESOURCES
 from ..protocol.meta import SUBSCRIPTION
 from ..protocol.tasks import require_extension
@@ -8,6 +10,7 @@ from ..wire.codec import Object
 from ..wire.params import object_param, string_param, strings_param
 from .announcer import Listener
 from .call import ServerCall
+from .slots import RunSlots
 
 
 def subscribe(call: ServerCall) -> None:
@@ -88,6 +91,26 @@ def _subscribe(call: ServerCall, listener: Listener, uris: list[str]) -> None:
         entries = {uri: watched.pop(uri) for uri in uris if uri in watched}
         if call.hub.views is not None:
             listener.provided.update(entries)
+
+
+def open_stream(call: ServerCall) -> None:
+    """Invoke one of an extension's `streams`. It has a slot of its own, so it holds up no other call."""
+    session, hub = call.session, call.hub
+    call.hold()
+    expiry = Timer(hub.agenda, lambda: end_stream(call, "the caller's token has expired"))
+    if call.principal is not None and call.principal.expires_at is not None:
+        expiry.start(call.principal.expires_at - hub.wall_clock())
+
+    def stop() -> None:
+        expiry.stop()
+        session.streams.pop(call, None)
+
+    session.streams[call], call.unpark = None, stop
+    RunSlots(Link(hub.agenda), 1).enter(call)
+
+
+def end_stream(call: ServerCall, reason: str) -> None:
+    call.session.inbound.abort(call, reason, {"_meta": {SUBSCRIPTION: call.id}})
 
 
 def end_listen(call: ServerCall) -> None:

@@ -221,7 +221,7 @@ class HttpClient(ClientBinding):
             headers[PROTOCOL_VERSION] = version
             headers.update(derive(method, params, _mirrors(call.listed if call else None)))
         url = self.legacy.endpoint if self.legacy and self.legacy.endpoint else self.url
-        traffic: Traffic = "notices" if request is None else "calls" if call else None
+        traffic: Traffic = "notices" if request is None else "calls" if call and not call.stream else None
         return HttpRequest("POST", url, headers, send.data, method in _REPEATABLE, traffic)
 
     def stream_request(self, last_id: str | None) -> HttpRequest:

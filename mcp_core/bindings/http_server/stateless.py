@@ -14,9 +14,8 @@ from ...errors import (
 )
 from ...machine.link import Link
 from ...protocol.eras import choose
-from ...protocol.lists import TOOLS
 from ...protocol.meta import VERSION
-from ...protocol.routing_headers import verify
+from ...protocol.routing_headers import DESCRIBED_IN, verify
 from ...server.call import ServerCall
 from ...server.hub import Hub
 from ...server.session import ServerSession
@@ -117,9 +116,9 @@ class Stateless(Link):
             problem = "differs from the body" if PROTOCOL_VERSION in exchange.headers else "is missing"
             raise ProtocolError(HEADER_MISMATCH, f"Header mismatch: MCP-Protocol-Version {problem}")
         choose(request.method, meta, None, self._hub.revisions)
-        name = params.get("name") if request.method == "tools/call" else None
-        tool = self._hub.view_of(exchange.principal).get(TOOLS, name) if type(name) is str else None
-        verify(exchange.headers, request.method, params, tool.mirrors if tool else ())
+        kind, name = self._hub.kinds.get(DESCRIBED_IN.get(request.method, "")), params.get("name")
+        entry = self._hub.view_of(exchange.principal).get(kind, name) if kind and type(name) is str else None
+        verify(exchange.headers, request.method, params, entry.mirrors if entry else ())
         if request.method == "subscriptions/listen" and not exchange.accept.sse:
             raise Refusal(
                 406, "A listen is answered with text/event-stream, which the Accept header rules out"
