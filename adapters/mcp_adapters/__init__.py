@@ -55,13 +55,15 @@ if TYPE_CHECKING:
     from mcp_core.oauth.server import Introspection, InvalidToken, JwtVerifier, Protection, StaticTokens
 
     from .aio.client import Client, Events, ToolCall
-    from .app.callbacks import asking_call
+    from .app.callbacks import asking_call, asking_server
     from .app.context import Answer, BlockingContext, Context
     from .app.events import Event, Overflow
     from .app.listing import Listing
     from .app.routes import Request, Response
     from .app.typed import Header
     from .gateway import ConfigError, Gateway
+    from .group.aio import ClientGroup, GroupEvents
+    from .group.servers import GroupEvent, ServerStatus
     from .oauth.client import (
         Auth,
         ClientCredentials,
@@ -83,13 +85,15 @@ _HOMES = {
     "mcp_core.oauth.server": "Introspection InvalidToken JwtVerifier Protection StaticTokens",
     ".aio.client": "Client Events ToolCall",
     ".app.context": "Answer BlockingContext Context",
-    ".app.callbacks": "asking_call",
+    ".app.callbacks": "asking_call asking_server",
     ".app.events": "Event Overflow",
     ".app.listing": "Listing",
     ".app.routes": "Request Response",
     ".server": "Server",
     ".app.typed": "Header",
     ".gateway": "ConfigError Gateway",
+    ".group.aio": "ClientGroup GroupEvents",
+    ".group.servers": "GroupEvent ServerStatus",
     ".oauth.client": "Auth ClientCredentials EnterpriseIdentity OAuth WorkloadIdentity",
     ".oauth.client.stores": "CredentialStore FileCredentials MemoryCredentials",
     ".processes": "Command",
@@ -111,6 +115,7 @@ __all__ = [
     "CatalogChanged",
     "Client",
     "ClientCredentials",
+    "ClientGroup",
     "Command",
     "Completed",
     "ConfigError",
@@ -127,6 +132,8 @@ __all__ = [
     "Failed",
     "FileCredentials",
     "Gateway",
+    "GroupEvent",
+    "GroupEvents",
     "Header",
     "HttpError",
     "HttpSettings",
@@ -158,6 +165,7 @@ __all__ = [
     "ResourceUpdated",
     "Response",
     "Server",
+    "ServerStatus",
     "Started",
     "StaticTokens",
     "Stderr",
@@ -173,6 +181,7 @@ __all__ = [
     "Violation",
     "WorkloadIdentity",
     "asking_call",
+    "asking_server",
     "open_store",
 ]
 

@@ -97,6 +97,10 @@ class Backend:
         return _REPORTED_AS.get(self.state, self.state).value
 
     @property
+    def capabilities(self) -> Object:
+        return self.shared.session.capabilities
+
+    @property
     def isolated(self) -> bool:
         return self.spec.isolated and not self._single
 

@@ -11,9 +11,8 @@ from ..protocol.lists import KINDS, RESOURCES, TEMPLATES, Kind
 from ..server.entry import Entry
 from ..server.registry import Registry, View
 from ..wire.codec import Object, member
-from .backend import Backend
 from .naming import uri_prefix
-from .published_list import PublishedList, Route
+from .published_list import PublishedList, Publisher, Route
 
 _LONGEST_LINK = 4096
 _WITH_URIS = (RESOURCES, TEMPLATES)
@@ -33,15 +32,15 @@ class Catalog:
         self._new_list = functools.partial(
             PublishedList, name_length=name_length, limits=limits, tasks_optional=tasks_optional
         )
-        self._lists: dict[tuple[Backend, Kind], PublishedList] = {}
-        self._backends: list[Backend] = []
-        self._isolated: list[Backend] = []
-        self._serving: dict[str, Backend] = {}
+        self._lists: dict[tuple[Publisher, Kind], PublishedList] = {}
+        self._backends: list[Publisher] = []
+        self._isolated: list[Publisher] = []
+        self._serving: dict[str, Publisher] = {}
         """The backends that have resources, by their `uri_prefix`."""
         self._views: dict[Hashable, Registry | None] = {}
-        self._links: OrderedDict[str, Backend] = OrderedDict()
+        self._links: OrderedDict[str, Publisher] = OrderedDict()
 
-    def rebuild(self, backends: Iterable[Backend]) -> tuple[list[Entry], list[Entry]]:
+    def rebuild(self, backends: Iterable[Publisher]) -> tuple[list[Entry], list[Entry]]:
         """Bring the shared registry up to date. Return the entries that were put, and those removed."""
         backends = sorted(backends, key=lambda backend: backend.spec.name)
         if gone := set(self._backends).difference(backends):
@@ -59,6 +58,10 @@ class Catalog:
         for entry in removed:
             self.shared.remove(entry.kind, entry.key)
         return put, removed
+
+    def entries_of(self, backend: Publisher, kind: Kind) -> dict[str, Entry]:
+        """In the backend's own order. It is the same object for as long as they are unchanged."""
+        return self._lists[backend, kind].entries
 
     def view(self, owner: Hashable) -> Registry | None:
         """A registry for a client whose own connections list other items than the shared ones, or None."""
@@ -78,7 +81,7 @@ class Catalog:
     def forget_view(self, owner: Hashable) -> None:
         self._views.pop(owner, None)
 
-    def publish_links(self, backend: Backend, result: Object) -> None:
+    def publish_links(self, backend: Publisher, result: Object) -> None:
         """Make the resource links in a tool's result readable through us (2026-07-28, server/tools).
 
         A link to a marked resource gets its prefix. Any other is remembered, since it may be in no list.
@@ -122,10 +125,10 @@ class Catalog:
             return None
         return Route(self._serving[prefix], found[0].key, prefix)
 
-    def _lists_with_uris(self, backend: Backend) -> list[PublishedList]:
+    def _lists_with_uris(self, backend: Publisher) -> list[PublishedList]:
         return [self._lists[backend, kind] for kind in _WITH_URIS if (backend, kind) in self._lists]
 
-    def _arrange(self, owner: Hashable) -> Iterator[tuple[tuple[Backend, Kind], PublishedList]]:
+    def _arrange(self, owner: Hashable) -> Iterator[tuple[tuple[Publisher, Kind], PublishedList]]:
         for kind in KINDS.values():
             taken: set[str] = set()
             for backend in self._backends:
@@ -137,14 +140,14 @@ class Catalog:
                 yield (backend, kind), published
 
 
-def _serves(backend: Backend) -> bool:
+def _serves(backend: Publisher) -> bool:
     """Whether it has resources. One that is restarting counts, so its unlisted URIs do not go to another."""
-    declared = backend.shared.session.capabilities.get("resources") is not None
+    declared = backend.capabilities.get("resources") is not None
     return declared or any(backend.items.get(kind) for kind in _WITH_URIS)
 
 
 def _entries_beyond(
-    lists: dict[tuple[Backend, Kind], PublishedList], others: dict[tuple[Backend, Kind], PublishedList]
+    lists: dict[tuple[Publisher, Kind], PublishedList], others: dict[tuple[Publisher, Kind], PublishedList]
 ) -> list[Entry]:
     own = (published for place, published in lists.items() if others.get(place) is not published)
     return [entry for published in own for entry in published.entries.values()]

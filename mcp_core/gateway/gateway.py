@@ -25,7 +25,7 @@ from .clients import Clients, owner_of
 from .connection import BackendAction, Connection
 from .facade import facade_entries, search, wrap
 from .handover import Handover
-from .naming import LONGEST_NAME
+from .naming import LONGEST_NAME, check_name_length
 from .published_list import Route
 from .relay import Relay, RelayContext, conclude
 from .search_index import ToolIndex
@@ -34,8 +34,6 @@ from .subscriptions import SharedSubscriptions
 
 if TYPE_CHECKING:
     from ..replicas.cluster import Cluster
-
-_SHORTEST_NAME_LIMIT = 24
 
 
 class Gateway(Machine, Interceptor):
@@ -57,8 +55,7 @@ class Gateway(Machine, Interceptor):
         facade: bool = False,
         name_length: int = LONGEST_NAME,
     ) -> None:
-        if not _SHORTEST_NAME_LIMIT <= name_length <= LONGEST_NAME:
-            raise Misuse(f"name_length must be from {_SHORTEST_NAME_LIMIT} to {LONGEST_NAME}")
+        check_name_length(name_length)
         specs = _checked(backends, hub)
         super().__init__(hub.agenda)
         self.agenda.now = now

@@ -1,6 +1,6 @@
 """The gateway's instructions to a model, made of those of its backends."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from .backend import DOWN, Backend
 from .naming import plain_prefix
@@ -10,11 +10,15 @@ _LONGEST = 20_000
 
 
 def joined_instructions(backends: Iterable[Backend]) -> str | None:
-    """A backend speaks of its tools by its own names for them, so each part says how those are published."""
+    servers = {each.spec.name: each.shared.session.server for each in backends if each.state is not DOWN}
+    return under_headings({name: server.instructions for name, server in servers.items() if server})
+
+
+def under_headings(instructions: Mapping[str, str | None]) -> str | None:
+    """A server speaks of its tools by its own names for them, so each part says how those are published."""
     parts = []
-    for backend in sorted(backends, key=lambda backend: backend.spec.name):
-        name, server = backend.spec.name, backend.shared.session.server
-        if backend.state is not DOWN and server is not None and server.instructions:
+    for name, text in sorted(instructions.items()):
+        if text:
             heading = f"# The server {name}, whose tools and prompts have the prefix {plain_prefix(name)}"
-            parts.append(f"{heading}\n\n{server.instructions[:_LONGEST]}")
+            parts.append(f"{heading}\n\n{text[:_LONGEST]}")
     return "\n\n".join(parts) or None

@@ -6,11 +6,19 @@ They depend only on what is offered, never on the order in which backends arrive
 import hashlib
 import re
 
+from ..errors import Misuse
+
 SEPARATOR = "__"
 LONGEST_NAME = 64
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 _DIGEST = 8
+_SHORTEST_LIMIT = 24
+
+
+def check_name_length(longest: int) -> None:
+    if not _SHORTEST_LIMIT <= longest <= LONGEST_NAME:
+        raise Misuse(f"name_length must be from {_SHORTEST_LIMIT} to {LONGEST_NAME}")
 
 
 def plain_prefix(backend: str) -> str:
@@ -39,6 +47,11 @@ def own_name(backend: str, published: str) -> str | None:
     """The backend's own name for a published plain name, or None if that lacks the backend's prefix."""
     prefix = plain_prefix(backend)
     return published.removeprefix(prefix) if published.startswith(prefix) else None
+
+
+def may_publish(backend: str, published: str, longest: int) -> bool:
+    """Whether a name, plain or marked, could be one of this backend's."""
+    return published.startswith((plain_prefix(backend), _short_prefix(backend, longest)))
 
 
 def uri_prefix(backend: str) -> str:

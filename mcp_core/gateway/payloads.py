@@ -80,7 +80,7 @@ def incoming_result(method: str, result: Object, route: Route, *, private: bool)
         if private:  # It came on one client's own connection (2026-07-28, server/utilities/caching).
             result["cacheScope"] = "private"
         if route.prefix:
-            result["contents"] = [_prefixed(contents, route.prefix) for contents in result["contents"]]
+            result["contents"] = [route.marked(contents) for contents in result["contents"]]
     return result
 
 
@@ -95,8 +95,3 @@ def incoming_error(method: str, error: RemoteError, backend: Backend) -> Object 
     if (method, code) == ("resources/read", backend.shared.session.revision.not_found_code):
         code = RESOURCE_NOT_FOUND  # The code differs by revision (SEP-2164). The hub writes the client's.
     return ProtocolError(code, *redact([error.message, error.data], backend.secrets))
-
-
-def _prefixed(contents: Any, prefix: str) -> Any:
-    named = type(contents) is dict and type(contents.get("uri")) is str
-    return {**contents, "uri": prefix + contents["uri"]} if named else contents

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol
 
 import attrs
 
@@ -12,20 +14,46 @@ from ..protocol.lists import PROMPTS, TEMPLATES, TOOLS, Kind
 from ..protocol.uri_template import UriTemplate
 from ..server.entry import Entry
 from ..wire.codec import Object, member
-from .backend import Backend
 from .items import OPTIONAL_FIELDS, well_typed
 from .naming import SEPARATOR, marked_name, plain_name, uri_prefix
+from .spec import BackendSpec
+
+if TYPE_CHECKING:
+    from .connection import Connection
+
+
+class Publisher(Protocol):
+    """A server whose lists are published: a gateway's `Backend`, or a group's `Member`."""
+
+    spec: BackendSpec
+    items: dict[Kind, dict[str, Object]]
+    makes_tasks: bool
+
+    @property
+    def capabilities(self) -> Object: ...
+    @property
+    def isolated(self) -> bool: ...
+    @property
+    def own(self) -> Mapping[Hashable, Connection]: ...
+    @property
+    def report_limited(self) -> Callable[[str, str], None]: ...
 
 
 @attrs.frozen
 class Route:
     """The target of a published entry."""
 
-    backend: Backend
+    backend: Any
+    """The `Publisher` that has it."""
     key: str
     """The backend's own name, URI or template for it."""
     prefix: str = ""
     """What was put in front of its URI."""
+
+    def marked(self, contents: Any) -> Any:
+        """A resource's contents, under the URI that is published."""
+        named = type(contents) is dict and type(contents.get("uri")) is str
+        return {**contents, "uri": self.prefix + contents["uri"]} if named else contents
 
 
 class PublishedList:
@@ -37,7 +65,7 @@ class PublishedList:
 
     def __init__(
         self,
-        backend: Backend,
+        backend: Publisher,
         kind: Kind,
         items: dict[str, Object] | None,
         taken: set[str],

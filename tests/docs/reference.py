@@ -91,6 +91,7 @@ MADE_BY_THE_LIBRARY = {
     "Connection",
     "Context",
     "Events",
+    "GroupEvents",
     "Listing",
     "Request",
     "Stream",

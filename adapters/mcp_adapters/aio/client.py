@@ -18,7 +18,7 @@ from mcp_core import CallCancelled, Channel, ClientSession, Limits, Misuse, Prog
 from ..app import operations
 from ..app.callbacks import argument_for
 from ..app.client import ClientBase, ToolCallBase, answer, log
-from ..app.events import Event, EventBuffer, Readers
+from ..app.events import Event, EventBuffer, Reader, Readers
 from ..app.operations import Operation, as_method
 from ..app.typed import is_async
 from . import loop
@@ -120,18 +120,20 @@ class Client(ClientBase):
         self._kept = True
         self._leave()
 
-    async def _join(self, *, block: bool) -> None:
+    async def _join(self, *, block: bool, reader: Reader | None = None) -> None:
+        """With a `reader`, which hears from its events when the server is ready, this does not wait."""
         while (
             self._session.closed and self._driver is not None and len(self._closing) and self._driver.usable
         ):
             await self._closing.join(math.inf)
-        if self._enter(block=block):
+        if self._enter(block=block, reader=reader):
             self._driver = driver = Driver(self._session.agenda, self._perform)
             self._connections, self._callers = Tasks(driver.loop), Tasks(driver.loop)
             self._closing = Tasks(driver.loop)
             self._start(time.monotonic())
         try:
-            await self._wait_ready()
+            if reader is None:
+                await self._wait_ready()
         except BaseException:
             await self.__aexit__()
             raise
@@ -184,9 +186,7 @@ class Client(ClientBase):
     def _open(self, channel: Channel) -> None:
         self._connections.spawn(connect, self._driver, channel, self._session.limits, self._tls)
 
-    def _ask(
-        self, question: Question, callback: Any, context: contextvars.Context | None
-    ) -> Callable[[], None]:
+    def _ask(self, question: Question, callback: Any, context: contextvars.Context) -> Callable[[], None]:
         arguments = self._driver, self._session, question, callback, lambda: task.cancelled
         task: loop.Task = self._callers.spawn(self._call_back, *arguments, context=context)
         return task.cancel

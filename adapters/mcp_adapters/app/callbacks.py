@@ -16,12 +16,23 @@ PAUSE = "pause"
 OPTIONS = {"elicitation": "on_elicit", "sampling": "on_sample"}
 
 _asking: contextvars.ContextVar[Call | None] = contextvars.ContextVar("mcp_adapters.asking", default=None)
+_server: contextvars.ContextVar[str | None] = contextvars.ContextVar("mcp_adapters.server", default=None)
 _UNSET = object()
 
 
 def asking_call() -> Call | None:
     """In `on_elicit` or `on_sample`, the call whose question this is. None if the wire does not tell."""
     return _asking.get()
+
+
+def asking_server() -> str | None:
+    """In `on_elicit` or `on_sample`, the name that the server has in its `ClientGroup`; otherwise None."""
+    return _server.get()
+
+
+def asked_by(server: str | None, context: contextvars.Context) -> contextvars.Context:
+    context.run(_server.set, server)
+    return context
 
 
 class Caller:

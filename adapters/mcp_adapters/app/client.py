@@ -8,7 +8,7 @@ import logging
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeGuard
 
 from mcp_core import (
     Action,
@@ -44,9 +44,9 @@ from mcp_core.version import VERSION
 from mcp_core.wire.codec import Object
 
 from ..processes import Command
-from .callbacks import OPTIONS, PAUSE, Callbacks, Caller, in_full
+from .callbacks import OPTIONS, PAUSE, Callbacks, Caller, asked_by, in_full
 from .driver import DriverBase
-from .events import Event, Readers
+from .events import Event, Reader, Readers
 from .job import Step, python_level
 from .listing import Listings
 from .operations import OnElicit, OnSample, Operation, RootLike, wire_roots
@@ -90,6 +90,8 @@ class ClientBase:
     _driver: DriverBase | None = None
     _spans: ClientSpans | None = None
     _warned: frozenset[str] = frozenset()
+    _group_name: str | None = None
+    """Its server's name in the group that has it."""
 
     def __init__(
         self,
@@ -164,7 +166,7 @@ class ClientBase:
         if telemetry:
             from ..telemetry import Telemetry
 
-            url = target if isinstance(target, str) and _URL.match(target) else None
+            url = target if is_url(target) else None
             self._spans = Telemetry._of(telemetry)._for_client(lambda: self._session, url)
             self._perform = self._spans.observing(self._perform)  # type: ignore[method-assign,assignment]
 
@@ -200,7 +202,7 @@ class ClientBase:
             self._session.set_extension(identifier, settings)
         self._readers = Readers()
 
-    def _enter(self, *, block: bool) -> bool:
+    def _enter(self, *, block: bool, reader: Reader | None) -> bool:
         """Count one more user, and say whether it has to open the connection.
 
         A closed client starts afresh, so its last connection must have wound down.
@@ -213,6 +215,9 @@ class ClientBase:
             raise Misuse("a client connects once until it is closed; `with` can enter one that is connected")
         self._shared = self._driver is not None
         self._blocks += 1
+        if reader is not None:
+            self._readers.add(reader)
+            self._watch()
         return self._driver is None
 
     def _leave(self) -> bool:
@@ -283,9 +288,7 @@ class ClientBase:
     def _open(self, channel: Channel) -> None:
         raise NotImplementedError
 
-    def _ask(
-        self, question: Question, callback: Any, context: contextvars.Context | None
-    ) -> Callable[[], None]:
+    def _ask(self, question: Question, callback: Any, context: contextvars.Context) -> Callable[[], None]:
         """Start the host's callback, and give a function that interrupts it if that can be done."""
         raise NotImplementedError
 
@@ -294,8 +297,10 @@ class ClientBase:
         if callback == PAUSE:
             self._submit_pause(question.call)
         elif question.tag is None:  # A call that is resumed repeats its open questions.
-            nobodys = context is None and self._shared
-            question.tag = self._ask(question, callback, contextvars.Context() if nobodys else context)
+            if context is None:
+                assert self._driver is not None
+                context = contextvars.Context() if self._shared else self._driver.pool.context.copy()
+            question.tag = self._ask(question, callback, asked_by(self._group_name, context))
 
     def _submit_pause(self, call: Call | None) -> None:
         if self._driver is not None and call is not None and call.caller is not None:
@@ -378,6 +383,10 @@ class ToolCallBase:
         return self.call.task_id
 
 
+def is_url(target: object) -> TypeGuard[str]:
+    return isinstance(target, str) and _URL.match(target) is not None
+
+
 def _binding_for(
     target: Target,
     headers: Mapping[str, str] | None,
@@ -386,7 +395,7 @@ def _binding_for(
     limits: Limits,
     auth: Auth | None,
 ) -> ClientBinding:
-    if isinstance(target, str) and _URL.match(target):
+    if is_url(target):
         from ..sockets import network_binding
 
         if auth is not None and not hasattr(auth, "_for"):

@@ -5,7 +5,7 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Protocol, TypeAlias
 
 from attrs import astuple, define
 
@@ -109,6 +109,8 @@ class EventBuffer:
 
 def _weigh(event: Event) -> int:
     """Roughly the memory that an event keeps alive."""
+    if isinstance(event, tuple):  # A group's, with the name of its server.
+        event = event[1]
     payload = list(astuple(event, recurse=False))
     match event:
         case Completed(call):
@@ -125,19 +127,26 @@ def _weigh(event: Event) -> int:
     )
 
 
+class Reader(Protocol):
+    """An `EventBuffer`, or a group that has the client."""
+
+    def put(self, event: Event) -> None: ...
+    def end(self) -> None: ...
+
+
 class Readers:
     """The buffers that somebody still holds. Any thread may add one while another fills them."""
 
     def __init__(self) -> None:
-        self.held: set[weakref.ref[EventBuffer]] = set()
+        self.held: set[weakref.ref[Reader]] = set()
         self._ended = False
 
-    def add(self, buffer: EventBuffer) -> None:
+    def add(self, buffer: Reader) -> None:
         self.held.add(weakref.ref(buffer, self.held.discard))
         if self._ended:
             buffer.end()
 
-    def discard(self, buffer: EventBuffer) -> None:
+    def discard(self, buffer: Reader) -> None:
         self.held.discard(weakref.ref(buffer))
         buffer.end()
 
@@ -150,5 +159,5 @@ class Readers:
         for buffer in self._buffers():
             buffer.end()
 
-    def _buffers(self) -> list[EventBuffer]:
+    def _buffers(self) -> list[Reader]:
         return [buffer for reference in self.held.copy() if (buffer := reference()) is not None]

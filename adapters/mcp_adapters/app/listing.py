@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from mcp_core import ClientSession
 from mcp_core.wire.codec import Object, encode
 
 if TYPE_CHECKING:
@@ -62,8 +61,8 @@ for _name in (
 class _Parsed(NamedTuple):
     """One list as it was last read."""
 
-    source: tuple[ClientSession, int]
-    """The session that gave it, and its version there."""
+    source: tuple[object, int]
+    """The session or the group that gave it, and its version there."""
     items: list[Object]
     copies: Callable[[], list[Any]]
     stand_ins: list[Any]
@@ -77,8 +76,8 @@ class Listings:
         self._parsed: dict[str, _Parsed] = {}
         self._lock = threading.Lock()
 
-    def read(self, session: ClientSession, kind: str, model: type[Listed], result: Object) -> Listing[Any]:
-        source, items = (session, result["version"]), result[kind]
+    def read(self, giver: object, kind: str, model: type[Listed], result: Object) -> Listing[Any]:
+        source, items = (giver, result["version"]), result[kind]
         with self._lock:
             parsed = self._parsed.get(kind)
             if parsed is None or (parsed.source != source and encode(parsed.items) != encode(items)):

@@ -13,7 +13,7 @@ from mcp_core.gateway.redaction import redact
 from mcp_core.limits import DEFAULT_LIMITS
 
 from ..processes import Command, native
-from .document import ConfigError, Members, Unreadable
+from .document import ConfigError, Members, Unreadable, parse, read_file
 from .entries import ServerEntry
 from .hosts import HostFile
 from .restrictions import Restrictions
@@ -32,6 +32,18 @@ class Config:
     """Those of the bad entries, where they could be read. An earlier form may run only under these."""
     unreadable: bool = False
     """Whether an entry is bad for want of a file that it names, which may yet be read."""
+    has_access_rules: bool = False
+    """Whether it says which callers of a gateway may see what."""
+
+
+def load_config(path: Path, limits: Limits) -> Config:
+    try:
+        data = read_file(path, limits.message_bytes)
+        return read_config(parse(data, path.suffix.lower()), path, limits)
+    except Unreadable:
+        raise
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
 
 
 def read_config(
@@ -66,7 +78,8 @@ def read_config(
             problems[name] = redact(str(error), variables.secrets)
             unreadable |= isinstance(error, Unreadable)
     of_bad_entries = {name: found for name, found in restrictions.items() if name in problems}
-    return Config(backends, problems, tuple(remarks), of_bad_entries, unreadable)
+    has_rules = isinstance(own := document.get("gateway"), Mapping) and own.get("access") is not None
+    return Config(backends, problems, tuple(remarks), of_bad_entries, unreadable, has_rules)
 
 
 def _entries(host: HostFile, remarks: list[str]) -> dict[str, tuple[Any, Syntax]]:

@@ -12,8 +12,8 @@ from mcp_core import Limits
 from mcp_core.gateway import BackendSpec
 from mcp_core.text import printable
 
-from .config import Config, read_config
-from .document import ConfigError, Unreadable, parse, read_file
+from .config import Config, load_config, read_config
+from .document import ConfigError, Unreadable
 
 log = logging.getLogger("mcp_adapters.gateway")
 
@@ -43,7 +43,7 @@ class Source:
             # Not resolved: a link that is pointed elsewhere is an edit too.
             self._path = Path(os.path.abspath(os.path.expanduser(config)))
             self._version = _version(self._path)
-            self._accept(self._read(self._path))
+            self._accept(load_config(self._path, limits))
 
     @property
     def backends(self) -> list[BackendSpec]:
@@ -80,7 +80,7 @@ class Source:
                 return
             self._version, was_retrying = version, self._retry
             try:
-                self._accept(self._read(path))
+                self._accept(load_config(path, self._limits))
             except ConfigError as error:
                 self._retry = isinstance(error, Unreadable)
                 again = ", and it will be tried again" if self._retry else ""
@@ -88,15 +88,6 @@ class Source:
             else:
                 if was_retrying and not self._retry:
                     log.info("%s has now been read", printable(str(path)))
-
-    def _read(self, path: Path) -> Config:
-        try:
-            data = read_file(path, self._limits.message_bytes)
-            return read_config(parse(data, path.suffix.lower()), path, self._limits)
-        except Unreadable:
-            raise
-        except ConfigError as error:
-            raise ConfigError(f"{path}: {error}") from None
 
     def _accept(self, config: Config) -> None:
         self._retry = config.unreadable

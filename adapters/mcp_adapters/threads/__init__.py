@@ -7,15 +7,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ..group.threads import ClientGroup, GroupEvents
     from .calls import ToolCall
     from .client import Client, Events
 
-__all__ = ["Client", "Events", "ToolCall"]
+__all__ = ["Client", "ClientGroup", "Events", "GroupEvents", "ToolCall"]
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         # A server does not pay for the client.
         if name in __all__:
-            return getattr(importlib.import_module(".client", __name__), name)
+            home = "..group.threads" if "Group" in name else ".client"
+            return getattr(importlib.import_module(home, __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

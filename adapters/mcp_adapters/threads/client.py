@@ -14,7 +14,7 @@ from mcp_core import Channel, ClientSession, Limits, Misuse, Question
 from ..app import operations
 from ..app.callbacks import OPTIONS, argument_for
 from ..app.client import ClientBase, answer
-from ..app.events import Event, EventBuffer, Readers
+from ..app.events import Event, EventBuffer, Reader, Readers
 from ..app.operations import Operation, as_method
 from ..app.pool import ThreadGroup
 from . import connections
@@ -88,11 +88,7 @@ class Client(ClientBase):
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        with _connecting:
-            if not self._leave():
-                return
-            finish = self._begin_closing()
-        finish()
+        self._begin_exit()()
 
     def connect(self) -> None:
         """Start the connection and wait until the server is ready. If that fails, the client is closed."""
@@ -107,21 +103,23 @@ class Client(ClientBase):
             finish = self._begin_closing()
         finish()
 
-    def _join(self, *, block: bool) -> None:
+    def _join(self, *, block: bool, reader: Reader | None = None) -> None:
+        """With a `reader`, which hears from its events when the server is ready, this does not wait."""
         _check_plain(self._callbacks.own)
         if self._target is not None:
             self._target._registrations.check_plain()
         while True:
             with _connecting:
                 if self._driver is None or not self._closing.is_set() or not self._closer.is_alive():
-                    if self._enter(block=block):
+                    if self._enter(block=block, reader=reader):
                         self._start_driver()
                     break
                 closer = self._closer
             self._running()  # It refuses a thread that the closer has to wait for.
             closer.join()
         try:
-            self._wait_ready()
+            if reader is None:
+                self._wait_ready()
         except BaseException:
             self.__exit__()
             raise
@@ -138,6 +136,10 @@ class Client(ClientBase):
         driver.submit(self._start)
         # After Ctrl-C, cancellations must still be sent and the session ended.
         self._at_exit = atexit.register(functools.partial(self.close))
+
+    def _begin_exit(self) -> Callable[[], None]:
+        with _connecting:
+            return self._begin_closing() if self._leave() else lambda: None
 
     def _begin_closing(self) -> Callable[[], None]:
         """Give the wait for this connection's end. By then the client may have another."""
@@ -204,12 +206,10 @@ class Client(ClientBase):
         assert self._driver is not None
         connections.start(self._connections, self._driver, channel, self._session.limits, self._tls)
 
-    def _ask(
-        self, question: Question, callback: Any, context: contextvars.Context | None
-    ) -> Callable[[], None]:
+    def _ask(self, question: Question, callback: Any, context: contextvars.Context) -> Callable[[], None]:
         assert self._driver is not None
         work = functools.partial(_call_back, self._driver, self._session, question, callback)
-        self._callers.spawn(work if context is None else functools.partial(context.run, work))
+        self._callers.spawn(context.run, work)
         return lambda: None
 
 
