@@ -1,9 +1,10 @@
 """One thing that a server offers: its wire form, and the rules for calling it."""
 
+import copy
 import hashlib
 import re
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from ..errors import Misuse
 from ..limits import DEFAULT_LIMITS, Limits
@@ -88,10 +89,6 @@ class Entry:
         self.item: Object = snapshot(item, limits)
         if problem := item_problem(self.kind, self.item):
             raise Misuse(problem)
-        self.key: str = self.item[self.kind.key]
-        self.rank = rank
-        self.place = self.key if rank is None else f"{rank:020}\0{self.key}"
-        """What its list is sorted by, and a cursor names."""
         self.target = target
         self.completer = completer
         self.ask_first = ask_first
@@ -99,8 +96,7 @@ class Entry:
         if timeout is not None and not (self.kind is TOOLS and is_number(timeout) and timeout > 0):
             raise Misuse(f"only a tool has a timeout, in seconds above zero; this is {timeout!r}")
         self.timeout, self.checked = timeout, checked
-        listed = canonical([self.kind.name, self.item])
-        self.digest = int.from_bytes(hashlib.blake2b(listed, digest_size=16).digest())
+        self._identify(rank)
         support = member(self.item, "execution", "taskSupport")
         self.task_support: str | None = support if support in ("optional", "required") else None
         self.input: Schema | None = None
@@ -117,10 +113,26 @@ class Entry:
         except ValueError as error:
             raise Misuse(f"{self.key!r} cannot be offered: {error}") from None
 
+    def renamed(self, key: str, target: Any, completer: Any, rank: int | None) -> Self:
+        """The same thing under another name. It shares the compiled schemas."""
+        other = copy.copy(self)
+        other.item, other.target, other.completer = {**self.item, self.kind.key: key}, target, completer
+        other._identify(rank)
+        return other
+
+    def _identify(self, rank: int | None) -> None:
+        self.key: str = self.item[self.kind.key]
+        if self.kind is TOOLS and self.checked and not TOOL_NAME.fullmatch(self.key):
+            rule = "a tool's name has 1 to 128 letters, digits, '_', '-' and '.'"
+            raise Misuse(f"{self.key!r} cannot be offered: {rule}")
+        self.rank = rank
+        self.place = self.key if rank is None else f"{rank:020}\0{self.key}"
+        """What its list is sorted by, and a cursor names."""
+        listed = canonical([self.kind.name, self.item])
+        self.digest = int.from_bytes(hashlib.blake2b(listed, digest_size=16).digest())
+
     def _prepare(self, checked: bool, limits: Limits) -> None:
         if self.kind is TOOLS:
-            if checked and not TOOL_NAME.fullmatch(self.key):
-                raise Misuse("a tool's name has 1 to 128 letters, digits, '_', '-' and '.'")
             self.mirrors = mirrors(self.item["inputSchema"])
             if checked:
                 self.input = Schema(self.accepts or self.item["inputSchema"], limits)

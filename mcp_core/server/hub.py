@@ -131,6 +131,10 @@ class Hub(Machine):
     def observed(self) -> bool:
         return self.call_class is ObservedCall
 
+    @property
+    def intercepted(self) -> bool:
+        return bool(self._interceptors)
+
     def put(self, entry: Entry, *, now: float) -> None:
         """Offer something, in place of whatever had its name."""
         kind = entry.kind

@@ -24,7 +24,7 @@ from .dispatch import check_declared
 from .entry import Entry
 from .interceptors import Interceptor
 from .registry import Registry
-from .results import list_result
+from .results import with_cache_hints
 from .views import Items, undecided
 
 if TYPE_CHECKING:
@@ -205,7 +205,7 @@ class Providers(Interceptor):
             if "nextCursor" not in page:
                 limit = hub.limits.list_pages
                 raise ProtocolError(INTERNAL_ERROR, f"The list went past the limit list_pages, {limit}")
-        call.answer(list_result(call, page))
+        call.answer(with_cache_hints(call, page))  # It promises no hints: a provider may change unannounced.
 
     def _visible(self, call: ServerCall, items: Items) -> _Flow[list[Object]]:
         if (views := self._hub.views) is None:

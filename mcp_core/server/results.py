@@ -79,8 +79,8 @@ def shape_outcome(call: ServerCall, outcome: Object | ToolError | ProtocolError)
 
 
 def list_result(call: ServerCall, page: Object) -> Object:
-    own = page.get("_meta")
-    return with_cache_hints(call, {**page, "_meta": {**(own if type(own) is dict else {}), HINTED: True}})
+    """A page of the registry's own. It promises hints unless an interceptor could change it unannounced."""
+    return with_cache_hints(call, page if call.hub.intercepted else {**page, "_meta": {HINTED: True}})
 
 
 def with_cache_hints(call: ServerCall, result: Object) -> Object:

@@ -19,13 +19,15 @@ from mcp_core.actions import Routed
 from mcp_core.wire.codec import Object
 
 from ..app.context import BlockingContext, Context
-from ..app.job import Job, Outcome, log_failure, variables
+from ..app.intercepting import WireJob
+from ..app.job import Job, MountedJob, Outcome, log_failure, variables
+from ..app.registrations import Layer
 from ..app.runtime import RuntimeBase
 from ..app.server import ServerBase
 from ..app.typed import is_async
 from .driver import Driver
 from .lifespan import Lifespan
-from .loop import Tasks, loop_key
+from .loop import Event, Tasks, loop_key
 from .pump import Pump
 from .streams import SocketStream, Stream
 from .workers import Workers, in_context
@@ -56,13 +58,13 @@ async def serving(server: ServerBase) -> AsyncIterator[AioRuntime]:
                 await runtime.stop()
 
 
-def _run_from_thread(function: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+def _run_from_thread(function: Callable[..., Coroutine[Any, Any, Any]], *args: Any, **keywords: Any) -> Any:
     """Run it on the loop, with this thread's context variables, and raise here just what it raised."""
     context = contextvars.copy_context()
 
     async def run() -> tuple[Any, BaseException | None]:
         try:
-            return await in_context(context, function()), None
+            return await in_context(context, function(*args, **keywords)), None
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -91,6 +93,7 @@ class AioRuntime(RuntimeBase):
         self._invoke = self._workers.invoke
         self._routed = Tasks(self.driver.loop)
         self._lifespan = Lifespan(server._open_lifespan, server.limits, self.driver.loop)
+        self._mounted: dict[ServerBase, Lifespan] = {}
         server._attach(self)
 
     @property
@@ -102,18 +105,38 @@ class AioRuntime(RuntimeBase):
 
     async def started(self) -> None:
         await self._lifespan.entered()
+        await self._enter_mounts(self.server)
         if not self._store.joined:
             await self._in_thread(self._store.join)
+
+    def start_mounts(self, server: ServerBase | None = None) -> None:
+        for mount in (server or self.server)._registrations.all_mounts():
+            if mount.server not in self._mounted:
+                self._mounted[mount.server] = Lifespan(
+                    mount.server._open_lifespan, self.limits, self.driver.loop
+                )
+
+    async def _enter_mounts(self, server: ServerBase) -> None:
+        self.start_mounts(server)
+        for lifespan in list(self._mounted.values()):
+            await lifespan.entered()
+
+    async def _leave_mounts(self, *, keep: ServerBase | None = None) -> None:
+        kept = [mount.server for mount in keep._registrations.all_mounts()] if keep else []
+        for server in [server for server in reversed(self._mounted) if server not in kept]:
+            await self._mounted.pop(server).exit()
 
     async def replace(self, server: ServerBase) -> None:
         """Serve other code to the same clients. If its lifespan fails, this raises and nothing changes."""
         lifespan = Lifespan(server._open_lifespan, server.limits, self.driver.loop)
         try:
             await lifespan.entered()
+            await self._enter_mounts(server)
             self.server._detach(self)
             self.server, self._lifespan, lifespan = server, lifespan, self._lifespan
             server._attach(self)
         finally:
+            await self._leave_mounts(keep=self.server)
             await lifespan.exit()
 
     async def connect(self, channel: Channel, stream: Stream, *, one_of_many: bool = False) -> None:
@@ -142,6 +165,7 @@ class AioRuntime(RuntimeBase):
         self._outgoing.cancel()
         if not self._store.idle:
             await self._in_thread(self._store.leave)
+        await self._leave_mounts()
         await self._lifespan.exit()
         await self.driver.stop(timeout)
         if self._trace is not None:
@@ -204,16 +228,18 @@ class AioRuntime(RuntimeBase):
         return len(self._notices)
 
     async def _run(self, call: ServerCall) -> Outcome:
-        job = Job(call, self)
+        job, known = Job(call, self), self.server._registrations
         try:
-            outcome: Outcome = await self._layer(job, self.server._registrations.middleware)
+            outcome: Outcome = await self._layer(
+                job, known.layers(call) if known.composed else known.middleware
+            )
             return outcome
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
             return job.failure(error)
 
-    async def _layer(self, job: Job, middleware: tuple[tuple[Callable[..., Any], bool], ...]) -> Any:
+    async def _layer(self, job: Job, middleware: tuple[Layer, ...]) -> Any:
         if not middleware:
             handler = job.call.target.choose(job.call)
             if handler.is_async:
@@ -222,7 +248,41 @@ class AioRuntime(RuntimeBase):
             value = await self._in_thread(handler.invoke, job)
             return handler.finish(await value if inspect.isawaitable(value) else value, job)
         function, awaits = middleware[0]
-        inner = functools.partial(self._layer, job, middleware[1:])
+        if awaits is None:
+            await (lifespan := self._mounted[function.server]).entered()
+            return await self._layer(MountedJob(job, function, lifespan.value), middleware[1:])
+        return await self._around(job, function, awaits, functools.partial(self._layer, job, middleware[1:]))
+
+    def _intercept(self, call: ServerCall) -> None:
+        async def run() -> None:
+            try:
+                job.returned(await self._wire_layer(job, responded, middleware))
+            except (KeyboardInterrupt, GeneratorExit):
+                raise
+            except BaseException as error:
+                job.raised(error)
+
+        def wake() -> None:
+            task.cancel() if job.given_up else responded.set()
+
+        responded, middleware = self.driver.loop.event(), self.server._registrations.wire_middleware
+        job = self._hold(call, wake)
+        context = None if call.via is None or call.via.context is None else variables(call.via)
+        task = self._routed.spawn(run, context=context)
+
+    async def _wire_layer(
+        self, job: WireJob, responded: Event, middleware: tuple[Layer, ...], params: Object | None = None
+    ) -> Any:
+        job.change(params)
+        if middleware:
+            function, awaits = middleware[0]
+            inner = functools.partial(self._wire_layer, job, responded, middleware[1:])
+            return await self._around(job, function, bool(awaits), inner)
+        job.pass_on()
+        await responded.wait()
+        return job.result()
+
+    async def _around(self, job: Job, function: Any, awaits: bool, inner: Callable[..., Any]) -> Any:
         if awaits:
             return await function(Context(job), inner)
         # Not abandoned on cancellation: the thread waits for `inner`, which is cancelled, and then returns.

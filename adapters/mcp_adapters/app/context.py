@@ -59,11 +59,16 @@ class _Facts(Generic[_Held]):
     @property
     def name(self) -> str | None:
         """Of the tool or prompt, or the URI or template of the resource."""
-        return self._call.entry.key if self._call.entry else None
+        return self._job.name
 
     @property
     def arguments(self) -> Object:
         return self._call.arguments
+
+    @property
+    def params(self) -> Object:
+        """The request's, in wire form."""
+        return self._job.params
 
     @property
     def meta(self) -> Object:
@@ -105,7 +110,7 @@ class _Facts(Generic[_Held]):
     @property
     def lifespan(self) -> _Held:
         """What the server's lifespan hook yielded. `Context[Pool]` gives it a type."""
-        held: _Held = self._job.runtime.lifespan
+        held: _Held = self._job.lifespan
         return held
 
     @property
@@ -114,7 +119,7 @@ class _Facts(Generic[_Held]):
 
     @property
     def cancelled(self) -> bool:
-        """Nobody waits for the result any more. A plain handler cannot be interrupted, so it should look."""
+        """The call was given up or timed out. A plain handler cannot be interrupted, so it should look."""
         return self._call.aborted
 
     @property

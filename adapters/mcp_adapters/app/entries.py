@@ -39,6 +39,8 @@ class _Options(TypedDict, total=False):
     """By default from the docstring."""
     icons: Sequence[Icon | Object]
     meta: Object
+    scopes: Sequence[str]
+    """What a caller's token must have, where the server is protected."""
 
 
 class ToolOptions(_Options, total=False):
@@ -49,8 +51,8 @@ class ToolOptions(_Options, total=False):
     """In place of the one made from the signature, or a function that edits that one."""
     output_schema: Object | Edit | Literal[False]
     """Likewise for the return type. With False, the tool has none."""
-    scopes: Sequence[str]
-    """What a caller's token must have, where the server is protected."""
+    timeout: float
+    """The seconds for which the function may run. After that it is cancelled, and the call fails."""
     task: bool | Literal["required"]
     """Run as a task for clients that take tasks; `required` refuses the others."""
     ask_first: bool
@@ -128,6 +130,7 @@ def tool_entry(function: Callable[..., Any], options: ToolOptions, conventions: 
         handler,
         ask_first=ask_first,
         scopes=options.get("scopes", ()),
+        timeout=options.get("timeout"),
         convert=conventions.convert,
         ignore_unknown=conventions.ignore_unknown,
         accepts=None if accepts == schema else accepts,
@@ -162,7 +165,11 @@ def prompt_entry(function: Callable[..., Any], options: PromptOptions, conventio
     ]
     completer = Completer(handler.signature, options.get("complete", {}))
     return conventions.entry(
-        "prompts", _item(handler, options, arguments=arguments), handler, completer=completer
+        "prompts",
+        _item(handler, options, arguments=arguments),
+        handler,
+        completer=completer,
+        scopes=options.get("scopes", ()),
     )
 
 
@@ -185,10 +192,19 @@ def resource_entry(
     item = _item(handler, options, mimeType=options.get("mime_type"), annotations=options.get("annotations"))
     if not variables:
         return conventions.entry(
-            "resources", {**item, **_present(uri=uri, size=options.get("size"))}, handler
+            "resources",
+            {**item, **_present(uri=uri, size=options.get("size"))},
+            handler,
+            scopes=options.get("scopes", ()),
         )
     completer = Completer(handler.signature, options.get("complete", {}))
-    return conventions.entry("resourceTemplates", {**item, "uriTemplate": uri}, handler, completer=completer)
+    return conventions.entry(
+        "resourceTemplates",
+        {**item, "uriTemplate": uri},
+        handler,
+        completer=completer,
+        scopes=options.get("scopes", ()),
+    )
 
 
 def _item(handler: Handler, options: _Options, **fields: Any) -> Object:

@@ -8,7 +8,16 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
-from mcp_core import Hub, InputRequired, Misuse, ProtocolError, ServerCall, ToolError, UrlElicitationRequired
+from mcp_core import (
+    Hub,
+    InputRequired,
+    Misuse,
+    ProtocolError,
+    Provided,
+    ServerCall,
+    ToolError,
+    UrlElicitationRequired,
+)
 from mcp_core.text import excerpt
 from mcp_core.wire.codec import Object, TooLarge, member
 
@@ -18,12 +27,14 @@ if TYPE_CHECKING:
     from mcp_core.bindings.http_server.pages import Route
     from mcp_core.machine.via import Via
 
+    from .mounts import Mount
+    from .registrations import Registrations
     from .server import ServerBase
 
 log = logging.getLogger("mcp_adapters.server")
 _SHOWN_CHARACTERS = 4000
 
-Outcome: TypeAlias = Object | InputRequired | ToolError | ProtocolError
+Outcome: TypeAlias = Object | InputRequired | Provided | ToolError | ProtocolError
 Step: TypeAlias = Callable[[float], object]
 """Something to do to the core, given the time."""
 
@@ -37,11 +48,16 @@ class Runtime(Protocol):
     server: ServerBase
     routes: dict[str, Route]
     pid: int
+    filled_from: Registrations | None
+    """Whose entries and providers its hub has."""
     awaits: ClassVar[bool]
     """Whether it can run an `async def`."""
 
     @property
     def lifespan(self) -> Any: ...
+
+    def start_mounts(self) -> None:
+        """Enter the lifespan of each mounted server that has not been started. Call it in a step."""
 
     def submit(self, step: Step, *, wait: bool = False) -> None:
         """Queue a step, from any thread. Steps run in order. With `wait`, block while the queue is long."""
@@ -64,6 +80,18 @@ class Job:
         self.runtime = runtime
         self.questions: dict[str, Object] = {}
         self.once: Object = {**call.state["once"]} if call.state else {}
+
+    @property
+    def name(self) -> str | None:
+        return self.call.entry.key if self.call.entry else None
+
+    @property
+    def params(self) -> Object:
+        return self.call.params
+
+    @property
+    def lifespan(self) -> Any:
+        return self.runtime.lifespan
 
     def suspend(self, needed: InputRequired) -> InputRequired:
         return InputRequired(needed.requests, {"once": self.once, "state": needed.state})
@@ -88,6 +116,31 @@ class Job:
             causes_shown = "; ".join(f"{type(cause).__name__}: {cause}".removesuffix(": ") for cause in real)
             return ToolError(f"{_name(self.call)} failed: {causes_shown[:_SHOWN_CHARACTERS]}")
         return _generic(self.call)
+
+
+class MountedJob(Job):
+    """The same run as a mounted server sees it: with its own lifespan, and with no prefix on the name."""
+
+    __slots__ = ("_lifespan", "_name")
+
+    def __init__(self, outer: Job, mount: Mount, lifespan: Any) -> None:
+        self.call, self.runtime, self.questions, self.once = (
+            outer.call,
+            outer.runtime,
+            outer.questions,
+            outer.once,
+        )
+        entry = outer.call.entry
+        self._name = None if entry is None else str(outer.name).removeprefix(mount.prefix(entry.kind.name))
+        self._lifespan = lifespan
+
+    @property
+    def name(self) -> str | None:
+        return self._name
+
+    @property
+    def lifespan(self) -> Any:
+        return self._lifespan
 
 
 def log_failure(name: str, error: BaseException) -> None:

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 import logging
 import os
 import time
 from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from mcp_core import (
     Abort,
     Action,
     Authorize,
     Channel,
+    CheckVisibility,
     Hub,
+    Intercepted,
     Invoke,
     Load,
     Notified,
     Open,
     ProtocolError,
     Publish,
+    Responding,
     Save,
     Scan,
     ServerCall,
@@ -35,8 +39,10 @@ from mcp_core.wire.codec import Object
 
 from ..stores.link import StoreLink
 from .driver import DriverBase
-from .job import Step, log, python_level
-from .registrations import needs_loop
+from .intercepting import WireJob
+from .job import Runtime, Step, log, log_failure, python_level
+from .pool import ThreadGroup
+from .registrations import Registrations, needs_loop
 from .server import ServerBase
 from .verifying import Verifiers
 
@@ -64,6 +70,9 @@ class RuntimeBase:
         self.users = 0
         self.routes: dict[str, Route] = {}
         """Shared with each of its HTTP servers."""
+        self.filled_from: Registrations | None = None
+        self._intercepted: dict[ServerCall, WireJob] = {}
+        self._checks = ThreadGroup(driver.pool)
         self._meter: Meter | None = None
         self.pid = os.getpid()
         self._driver = driver
@@ -110,6 +119,13 @@ class RuntimeBase:
                     self._notify(listener[0], method, params, action.via)
                 else:
                     log.warning("Dropped %s at the limit running_calls", method)
+            case Intercepted(call):
+                self._intercept(call)
+            case Responding(call, outcome):
+                self.submit(functools.partial(self._intercepted[call].responding, outcome))
+            # A rule that hangs keeps its thread. Past the limit, the core's timeout is the answer.
+            case CheckVisibility() if len(self._checks) < self.limits.verifications:
+                self._driver.offload(self._check_visibility, action, group=self._checks)
             case Routed():
                 self._route(action)
             case Open(channel):
@@ -124,6 +140,20 @@ class RuntimeBase:
                 log.warning("%s: %s", rule, printable(detail))
             case Received() | Ended() | Relaying() | Relayed() if self._spans is not None:
                 self._spans.take(action)
+
+    def _check_visibility(self, check: CheckVisibility) -> Step:
+        assert self.filled_from is not None
+        shows, visible = self.filled_from.shows, None
+        try:
+            visible = [shows(check.principal, kind, item) for kind, item in check.items]
+        except Exception as error:
+            log_failure("the rule of visibility", error)
+        return lambda now: self.hub.visibility_checked(check, visible, now=now)
+
+    def _hold(self, call: ServerCall, wake: Callable[[], None]) -> WireJob:
+        forget = functools.partial(self._intercepted.pop, call)
+        job = self._intercepted[call] = WireJob(call, cast("Runtime", self), wake, forget)
+        return job
 
     def _check_clock(self) -> None:
         """The monotonic clock stands still while the machine sleeps, and tokens expire meanwhile."""
@@ -146,6 +176,9 @@ class RuntimeBase:
         if count >= self.limits.running_calls:
             reason = "Cancelled handlers that have not returned have reached the limit running_calls"
             raise ProtocolError(INTERNAL_ERROR, reason)
+
+    def _intercept(self, call: ServerCall) -> None:
+        raise NotImplementedError
 
     def _abort(self, call: ServerCall) -> None:
         raise NotImplementedError

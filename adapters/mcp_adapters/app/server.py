@@ -12,6 +12,7 @@ from mcp_core import Entry, Hub, Limits, Misuse
 from mcp_core.errors import check_type
 from mcp_core.limits import DEFAULT_LIMITS
 from mcp_core.protocol.extensions import check_identifier, check_method
+from mcp_core.protocol.lists import kind_named
 from mcp_core.server.request_state import Sealer
 from mcp_core.wire.codec import Object, snapshot
 
@@ -28,8 +29,9 @@ from .entries import (
 )
 from .handlers import Handler
 from .job import Runtime, Step
+from .mounts import Mount
 from .registrations import Registrations
-from .typed import to_json
+from .typed import is_async, to_json
 
 if TYPE_CHECKING:
     from mcp_core.http import HttpServer, HttpSettings
@@ -161,11 +163,62 @@ class ServerBase:
 
     def resource_updated(self, uri: str) -> None:
         """Say that a resource's content changed. Its subscribers hear of it."""
-        self._registrations.change(lambda hub, now: hub.resource_updated(str(uri), now=now))
+        self._registrations.announce(lambda hub, now: hub.resource_updated(str(uri), now=now))
 
     def complete_elicitation(self, elicitation_id: str) -> None:
         """Say that the user has done what they were sent to a URL for."""
-        self._registrations.change(lambda hub, now: hub.complete_elicitation(elicitation_id, now=now))
+        self._registrations.announce(lambda hub, now: hub.complete_elicitation(elicitation_id, now=now))
+
+    # Lists that vary, and other servers.
+
+    def visible(self, function: _F) -> _F:
+        """Show a caller just what `function(principal, kind, item)` allows; the rest does not exist for it.
+
+        It is a plain `def`, and `item` is in wire form. Its answers are kept until `visibility_changed`.
+        """
+        if is_async(function):
+            raise TypeError("the rule of visibility is a plain def; it runs in a thread, so it may block")
+        self._registrations.set_rule(function)
+        return function
+
+    def visibility_changed(self) -> None:
+        """Say that the rule's answers may have changed. Those whose lists then differ hear of it."""
+        self._registrations.visibility_changed()
+
+    def computed(
+        self,
+        kind: Literal["tools", "prompts", "resources"],
+        *,
+        find: Callable[..., Any] | None = None,
+        run: Callable[..., Any] | None = None,
+        scopes: Sequence[str] = (),
+    ) -> Callable[[_F], _F]:
+        """List more things with `function(cursor, ctx)`, which returns a page's items and the next cursor.
+
+        `find(name_or_uri, ctx)` returns one item or None, and `run(ctx)` is the handler of them all. Each may
+        leave out `ctx`. This takes the place of any earlier function for the kind.
+        """
+        from .computed import Computed
+
+        return _registering(
+            lambda page: self._registrations.add_computed(
+                "own", Computed(kind, page, find, run, scopes, self._conventions)
+            )
+        )
+
+    def list_changed(self, kind: Literal["tools", "prompts", "resources"]) -> None:
+        """Say that a computed list has changed. Every client hears of it."""
+        kind_named(kind)
+        self._registrations.announce(lambda hub, now: hub.list_changed(kind, now=now))
+
+    def mount(self, other: ServerBase, prefix: str = "") -> None:
+        """Offer another server's things, live, with its lifespan, its middleware and its rule of visibility.
+
+        Its tools and prompts are named `prefix__name`, and its resources keep their URIs.
+        """
+        check_type("the server to mount", other, ServerBase)
+        check_type("the prefix", prefix, str)
+        self._registrations.mount(other._mount_in(self, prefix))
 
     # Extensions and hooks.
 
@@ -195,6 +248,15 @@ class ServerBase:
         `call_next()` gives the result in wire form, or raises what the handler raised.
         """
         self._registrations.add_middleware(function)
+        return function
+
+    def intercept(self, function: _F) -> _F:
+        """Run `function(ctx, call_next)` around every request, lists and bad arguments included.
+
+        `call_next()` gives the result in wire form or raises `ProtocolError`, and may be given other params
+        than `ctx.params`. The first one added is the outermost, and all are outside any `middleware`.
+        """
+        self._registrations.add_wire_middleware(function)
         return function
 
     def lifespan(self, function: _F) -> _F:
@@ -245,6 +307,9 @@ class ServerBase:
     def _for_one_client(self) -> ServerBase:
         """What a client in this process connects to."""
         return self
+
+    def _mount_in(self, outer: ServerBase, prefix: str) -> Mount:
+        return Mount(outer._registrations, self, prefix, outer._conventions.ranks)
 
     def _attach(self, runtime: Runtime) -> None:
         self._registrations.attach(runtime)

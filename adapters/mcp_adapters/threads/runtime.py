@@ -17,9 +17,10 @@ from mcp_core.actions import Routed
 from mcp_core.wire.codec import Object
 
 from ..app.context import BlockingContext
-from ..app.job import Job, Outcome, log_failure, unsendable, variables
+from ..app.intercepting import WireJob
+from ..app.job import Job, MountedJob, Outcome, log_failure, unsendable, variables
 from ..app.pool import ThreadGroup
-from ..app.registrations import needs_loop
+from ..app.registrations import Layer, needs_loop
 from ..app.runtime import RuntimeBase
 from ..app.server import ServerBase
 from .driver import Driver
@@ -86,6 +87,7 @@ class ThreadRuntime(RuntimeBase):
         self._runner = self._run if self._spans is None else self._spans.around(self._run)
         self._busy: set[ServerCall] = set()
         self._abandoned: set[ServerCall] = set()
+        self._mounted: dict[ServerBase, Lifespan] = {}
         server._attach(self)
         self._lifespan = Lifespan(server._open_lifespan, server.limits, self.driver.pool)
 
@@ -98,7 +100,26 @@ class ThreadRuntime(RuntimeBase):
 
     def started(self) -> None:
         self._lifespan.entered()
+        self._enter_mounts(self.server)
         self._store.join()
+
+    def start_mounts(self, server: ServerBase | None = None) -> None:
+        for mount in (server or self.server)._registrations.all_mounts():
+            if mount.server not in self._mounted:
+                self._mounted[mount.server] = Lifespan(
+                    mount.server._open_lifespan, self.limits, self.driver.pool
+                )
+
+    def _enter_mounts(self, server: ServerBase) -> None:
+        if any(server._registrations.all_mounts()):
+            self.driver.take(lambda now: self.start_mounts(server))
+        for lifespan in list(self._mounted.values()):
+            lifespan.entered()
+
+    def _leave_mounts(self, *, keep: ServerBase | None = None) -> None:
+        kept = [mount.server for mount in keep._registrations.all_mounts()] if keep else []
+        for server in [server for server in reversed(list(self._mounted)) if server not in kept]:
+            self._mounted.pop(server).exit()
 
     def replace(self, server: ServerBase) -> None:
         """Serve other code to the same clients. If its lifespan fails, this raises and nothing changes."""
@@ -106,10 +127,12 @@ class ThreadRuntime(RuntimeBase):
         lifespan = Lifespan(server._open_lifespan, server.limits, self.driver.pool)
         try:
             lifespan.entered()
+            self._enter_mounts(server)
             server._attach(self)
             self.server._detach(self)
             self.server, self._lifespan, lifespan = server, lifespan, self._lifespan
         finally:
+            self._leave_mounts(keep=self.server)
             lifespan.exit()
 
     def connect(self, channel: Channel, stream: Stream) -> None:
@@ -131,6 +154,7 @@ class ThreadRuntime(RuntimeBase):
         self._notices.join(_CANCEL_GRACE)
         self._outgoing.join(4 * limits.exit_timeout)
         self._store.leave()
+        self._leave_mounts()
         self._lifespan.exit()
         self.driver.stop(limits.exit_timeout)
         if self._trace is not None:
@@ -195,19 +219,53 @@ class ThreadRuntime(RuntimeBase):
         try:
             if self._abandoned:
                 self._check_abandoned(len(self._abandoned))
-            outcome = {} if call.aborted else self._layer(job, self.server._registrations.middleware)
+            known = self.server._registrations
+            layers = known.layers(call) if known.composed else known.middleware
+            outcome = {} if call.aborted else self._layer(job, layers)
         except BaseException as error:
             outcome = job.failure(error)
         if meter is not None:
             self.driver.take(lambda now: meter.count(call, outcome, now - began))
         self._finish(call, outcome)
 
-    def _layer(self, job: Job, middleware: tuple[tuple[Callable[..., Any], bool], ...]) -> Any:
+    def _layer(self, job: Job, middleware: tuple[Layer, ...]) -> Any:
         if middleware:
-            call_next = functools.partial(self._layer, job, middleware[1:])
-            return _plain(middleware[0][0](BlockingContext(job), call_next))
+            function, awaits = middleware[0]
+            if awaits is None:
+                (lifespan := self._mounted[function.server]).entered()
+                return self._layer(MountedJob(job, function, lifespan.value), middleware[1:])
+            return _plain(function(BlockingContext(job), functools.partial(self._layer, job, middleware[1:])))
         handler = job.call.target.choose(job.call)
         return handler.finish(_plain(handler.invoke(job)), job)
+
+    def _intercept(self, call: ServerCall) -> None:
+        def run() -> None:
+            try:
+                job.returned(self._wire_layer(job, responded, self.server._registrations.wire_middleware))
+            except BaseException as error:
+                job.raised(error)
+
+        responded = threading.Event()
+        job = self._hold(call, responded.set)
+        try:
+            self._handlers.spawn(variables(call.via).run, run)
+        except RuntimeError as error:
+            job.raised(error)
+
+    def _wire_layer(
+        self,
+        job: WireJob,
+        responded: threading.Event,
+        middleware: tuple[Layer, ...],
+        params: Object | None = None,
+    ) -> Any:
+        job.change(params)
+        if middleware:
+            call_next = functools.partial(self._wire_layer, job, responded, middleware[1:])
+            return _plain(middleware[0][0](BlockingContext(job), call_next))
+        job.pass_on()
+        responded.wait()
+        return job.result()
 
     def _finish(self, call: ServerCall, outcome: Outcome) -> None:
         self._busy.discard(call)

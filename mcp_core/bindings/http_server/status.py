@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from ...server.call import ServerCall
 from ...server.hub import Hub
+from ...server.providers import Provided
 from ...server.rounds import InputRequired
 from ...wire.codec import Object, encode
 from .pages import Page
@@ -51,6 +52,8 @@ class Meter:
         self._seconds: defaultdict[str, float] = defaultdict(float)
 
     def count(self, call: ServerCall, outcome: Any, seconds: float) -> None:
+        if isinstance(outcome, Provided):  # A lookup is only a step on the way to a list or a handler.
+            return
         if call.aborted:
             how = "cancelled"
         elif isinstance(outcome, InputRequired):

@@ -1,6 +1,7 @@
 import pytest
 
-from mcp_core import Entry, InputRequired, Lookup, Misuse, ProtocolError, Provided, Unsubscribed
+from mcp_core import Entry, InputRequired, Interceptor, Lookup, Misuse, ProtocolError, Provided, Unsubscribed
+from mcp_core.protocol.meta import HINTED
 
 from .transcript import ERAS, NEW, Wire, World, methods, text, tool
 
@@ -44,6 +45,14 @@ def test_a_list_runs_through_the_registrys_pages_and_every_provider(revision):
     assert names == ["u", "a", "b"]
     call = wire.start("tools/list", cursor=cursor)
     assert (call.target, call.lookup.cursor) == ("q", "1")
+
+
+def test_a_list_that_can_change_unannounced_promises_no_hints(revision):
+    wire = provided(revision)
+    assert HINTED not in wire.respond(wire.start("tools/list"), page())[0]["result"].get("_meta", {})
+    assert HINTED in wire.result("prompts/list")["_meta"]
+    wire.hub.intercept(Interceptor(), now=0)
+    assert HINTED not in wire.result("prompts/list").get("_meta", {})
 
 
 def test_endless_empty_pages_are_refused(revision):

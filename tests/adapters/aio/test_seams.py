@@ -1,0 +1,84 @@
+"""The async forms of what tests/adapters/app/suite/test_seams.py covers, and mistakes in setting them up."""
+
+import tracemalloc
+
+import anyio
+import pytest
+
+from mcp_adapters import Client, Gateway, Server, ToolError
+from mcp_core import Misuse
+
+
+def echo(text: str = "hi") -> str:
+    return text
+
+
+@pytest.mark.anyio
+async def test_async_wire_middleware_may_give_up_on_a_handler_and_so_may_a_timeout(server, revision):
+    cancelled, began = [], anyio.Event()
+
+    async def stall():
+        try:
+            began.set()
+            await anyio.sleep_forever()
+        finally:
+            cancelled.append(True)
+
+    server.add_tool(stall)
+    server.add_tool(stall, name="timed", timeout=0.2)
+
+    @server.intercept
+    async def impatient(ctx, call_next):
+        if ctx.params.get("name") != "stall":
+            return await call_next()
+        async with anyio.create_task_group() as group:
+            group.start_soon(call_next)
+            await began.wait()
+            group.cancel_scope.cancel()
+        raise ToolError("Too slow.")
+
+    async with Client(server, revisions=[revision]) as client:
+        for name, said in [("stall", "Too slow."), ("timed", "timeout of 0.2 s")]:
+            assert said in (await client.request("tools/call", {"name": name}))["content"][0]["text"]
+        await client.ping()
+        assert cancelled == [True, True]
+
+
+@pytest.mark.anyio
+async def test_a_long_computed_list_is_served_in_flat_memory(server, revision):
+    @server.computed("resources")
+    async def rows(cursor):
+        start = int(cursor or 0)
+        return [{"uri": f"row://{n}", "name": f"row {n}"} for n in range(start, start + 200)], start + 200
+
+    async with Client(server, revisions=[revision]) as client:
+        page, used = {"nextCursor": "0"}, []
+        tracemalloc.start()
+        try:
+            for _ in range(30):
+                page = await client.request("resources/list", {"cursor": page["nextCursor"]})
+                used.append(tracemalloc.get_traced_memory()[0])
+        finally:
+            tracemalloc.stop()
+    assert page["resources"][-1]["uri"] == "row://5999"
+    assert min(used[-5:]) - max(used[:5]) < 500_000  # The rows in between would take four times that.
+
+
+def test_a_mount_that_cannot_be_honoured_is_refused_whole(server):
+    inner, guarded = Server("inner"), Server("guarded")
+    inner.add_tool(echo)
+    guarded.intercept(lambda ctx, call_next: call_next())
+    for each in (server, inner):
+        each.add_resource(echo, "n://same")
+    for other, prefix, cause in [
+        (inner, "in", "already has n://same"),
+        (inner, "a b", "a tool's name"),
+        (server, "", "inside itself"),
+        (guarded, "", "outermost server"),
+        (Gateway({"mcpServers": {}}), "", "a gateway"),
+    ]:
+        with pytest.raises(Misuse, match=cause):
+            server.mount(other, prefix)
+    assert not server.remove_tool("in__echo")
+    with pytest.raises(Misuse, match="needs find and run"):
+        server.computed("tools")(echo)
