@@ -89,6 +89,7 @@ class Entry:
         self.item: Object = snapshot(item, limits)
         if problem := item_problem(self.kind, self.item):
             raise Misuse(problem)
+        self.key: str = self.item[self.kind.key]
         self.target = target
         self.completer = completer
         self.ask_first = ask_first
@@ -117,11 +118,11 @@ class Entry:
         """The same thing under another name. It shares the compiled schemas."""
         other = copy.copy(self)
         other.item, other.target, other.completer = {**self.item, self.kind.key: key}, target, completer
+        other.key = key
         other._identify(rank)
         return other
 
     def _identify(self, rank: int | None) -> None:
-        self.key: str = self.item[self.kind.key]
         if self.kind is TOOLS and self.checked and not TOOL_NAME.fullmatch(self.key):
             rule = "a tool's name has 1 to 128 letters, digits, '_', '-' and '.'"
             raise Misuse(f"{self.key!r} cannot be offered: {rule}")
