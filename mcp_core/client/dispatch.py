@@ -17,7 +17,7 @@ from ..protocol.tasks import STATUS_NOTICE
 from ..wire.codec import Object, member
 from ..wire.envelope import IncomingRequest, IncomingResponse, Malformed, parse
 from .call import ENDED, Call
-from .notice_streams import ListenStream
+from .notice_streams import Listens
 from .questions import Candidate
 
 if TYPE_CHECKING:
@@ -125,11 +125,11 @@ def _take_notice(session: ClientSession, notice: IncomingRequest, via: Request[C
     elif method == "notifications/resources/updated":
         session.subscriptions.updated(params.get("uri"))
     elif method == "notifications/subscriptions/acknowledged":
-        if isinstance(stream, ListenStream):
+        if isinstance(stream, Listens):
             subscription = via.id if via else member(params, "_meta", SUBSCRIPTION)
             stream.acknowledged(subscription, params.get("notifications"))
     elif method == "notifications/cancelled":
-        if isinstance(stream, ListenStream):
+        if isinstance(stream, Listens):
             stream.cancelled(params.get("requestId"))
         else:
             session.server_requests.cancel(params.get("requestId"))

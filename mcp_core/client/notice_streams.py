@@ -1,7 +1,7 @@
-"""The two ways in which notices reach a client: its session, or a `subscriptions/listen`.
+"""The two ways in which notices reach a client: its session, or `subscriptions/listen`.
 
-Both classes have `topics`, the lists whose changes they now report, and `settled`, which is true once it is
-known whether the stream could be opened.
+`SessionStream` and `Listens` both have `topics`, the lists whose changes they now report, and `settled`,
+which is true once it is known whether the stream could be opened.
 """
 
 from __future__ import annotations
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 _CORE_FILTERS = {key: topic for topic, key in FILTER_KEYS.items()}
 _OVERLAP = 8
 """How many replaced listens may be open at once."""
+_URIS_IN_A_LISTEN = 256
+"""A listen cannot be edited, only replaced. If one held every URI, each new one would cost as much as all."""
 
 
 class SessionStream:
@@ -124,10 +126,10 @@ class _Listen:
     opened_at: float = 0
 
 
-class ListenStream:
-    """Notices in the stateless era, all on one listen (2026-07-28, basic/patterns/subscriptions).
+class Listens:
+    """Notices in the stateless era (2026-07-28, basic/patterns/subscriptions).
 
-    To change the filter, a new listen is opened before the old one is closed, so that no notice is missed.
+    One listen asks for the changes of lists, and for the first URIs. Further URIs get further listens.
     """
 
     def __init__(
@@ -137,8 +139,83 @@ class ListenStream:
         limits: Limits,
         backoff: Callable[[int], float],
     ) -> None:
+        self._owner = owner
+        self._new_stream = functools.partial(_ListenStream, owner, requests, limits, backoff)
+        self._first = self._new_stream(for_lists=True)
+        self._streams = [self._first]
+        for uri in owner.uris:
+            self._stream_for(uri)
+
+    @property
+    def settled(self) -> bool:
+        return self._first.settled
+
+    @property
+    def topics(self) -> frozenset[str]:
+        return self._first.topics
+
+    def start(self) -> None:
+        self._first.start()
+
+    def widen(self) -> None:
+        self._first.widen()
+
+    def subscribe(self, uri: str) -> None:
+        self._stream_for(uri).subscribe(uri)
+
+    def unsubscribe(self, uri: str) -> None:
+        for stream in self._streams:
+            if uri in stream.uris:
+                del stream.uris[uri]
+                stream.start()
+
+    def acknowledged(self, subscription: Any, granted: Any) -> None:
+        for stream in self._streams:
+            stream.acknowledged(own_number(subscription), granted)
+
+    def cancelled(self, id: Any) -> None:
+        for stream in self._streams:
+            stream.cancelled(own_number(id))
+
+    def stop(self) -> None:
+        for stream in self._streams:
+            stream.stop()
+
+    def is_unwanted(self, uri: str) -> bool:
+        """Whether an update comes only because a listen is still open for what is no longer wanted."""
+        above = ancestors(uri)
+        if any(name in self._owner.uris for name in above):
+            return False
+        return any(stream.asks_for(above) for stream in self._streams)
+
+    def _stream_for(self, uri: str) -> _ListenStream:
+        stream = next((each for each in self._streams if uri in each.uris), None)
+        stream = stream or next((each for each in self._streams if len(each.uris) < _URIS_IN_A_LISTEN), None)
+        if stream is None:
+            self._streams.append(stream := self._new_stream(for_lists=False))
+        stream.uris[uri] = None
+        return stream
+
+
+class _ListenStream:
+    """One listen, and those that take its place as the filter changes or after it has ended.
+
+    A new listen is opened before the old one is closed, so that no notice is missed.
+    """
+
+    def __init__(
+        self,
+        owner: Subscriptions,
+        requests: Requests[Call],
+        limits: Limits,
+        backoff: Callable[[int], float],
+        *,
+        for_lists: bool,
+    ) -> None:
         self.settled = False
         self.topics: frozenset[str] = frozenset()
+        self.uris: dict[str, None] = {}
+        self._for_lists = for_lists
         self._agenda = requests.link.agenda
         self._requests = requests
         self._limits = limits
@@ -157,11 +234,11 @@ class ListenStream:
 
     def start(self) -> None:
         """Open a listen, unless the one that we have asks for just what is wanted."""
-        uris, filters = frozenset(self._owner.uris), self._owner.filters()
         if self._next is not None or self._retry.running:
             return
+        uris, filters = frozenset(self.uris), self._filters()
         if self._current is not None and (self._current.uris, self._current.filters) == (uris, filters):
-            for uri in self._owner.pending():
+            for uri in self._owner.pending(self.uris):
                 self._confirm(uri, self._current)
             return
         if self._refused is not None or not (uris or filters):
@@ -171,7 +248,7 @@ class ListenStream:
             return
         wanted: Object = dict.fromkeys(filters, True)
         if uris:
-            wanted["resourceSubscriptions"] = list(self._owner.uris)
+            wanted["resourceSubscriptions"] = list(self.uris)
         request = self._requests.send(
             "subscriptions/listen", {"notifications": wanted}, lambda outcome: self._ended(request, outcome)
         )
@@ -187,18 +264,15 @@ class ListenStream:
 
     def subscribe(self, uri: str) -> None:
         if self._refused is not None:
-            self._owner.confirm(uri, self._refused)
+            self._settle(uri, self._refused)
         elif self._current is not None and self._next is None and uri in self._current.uris:
             self._confirm(uri, self._current)
         else:
             self.start()
 
-    def unsubscribe(self, uri: str) -> None:
-        self.start()
-
-    def acknowledged(self, subscription: Any, granted: Any) -> None:
+    def acknowledged(self, id: int | None, granted: Any) -> None:
         listen = self._next
-        if listen is None or own_number(subscription) != listen.request.id:
+        if listen is None or id != listen.request.id:
             return
         self._ack_timer.stop()
         previous, self._current, self._next = self._current, listen, None
@@ -214,18 +288,18 @@ class ListenStream:
         after_gap = self._gap or (
             previous is not None and topics & {*TOPICS, *previous.filters.values()} != self.topics
         )
-        self.topics, self.settled, self._gap = topics, listen.filters == self._owner.filters(), False
+        self.topics, self.settled, self._gap = topics, listen.filters == self._filters(), False
         self._owner.opened(after_gap=after_gap)
-        for uri in [uri for uri in self._owner.uris if uri in listen.uris]:
+        for uri in [uri for uri in self.uris if uri in listen.uris]:
             self._confirm(uri, listen)
-        if after_gap:
+        if after_gap and self._for_lists:
             self._owner.rediscover()
         self.start()
 
-    def cancelled(self, id: Any) -> None:
+    def cancelled(self, id: int | None) -> None:
         """The server has ended a listen (2026-07-28, basic/patterns/cancellation)."""
         for listen in (self._current, self._next):
-            if listen is not None and own_number(id) == listen.request.id:
+            if listen is not None and id == listen.request.id:
                 self._requests.link.release(listen.request)
                 self._requests.end(listen.request, {})
 
@@ -238,13 +312,9 @@ class ListenStream:
         for request in list(self._replaced):
             self._close_replaced(request)
 
-    def is_unwanted(self, uri: str) -> bool:
-        """Whether an update comes only because a listen is still open for what is no longer wanted."""
-        above = ancestors(uri)
-        if any(name in self._owner.uris for name in above):
-            return False
+    def asks_for(self, uris: list[str]) -> bool:
         listens = [self._current, *(listen for listen, _ in self._replaced.values())]
-        return any(listen is not None and not listen.uris.isdisjoint(above) for listen in listens)
+        return any(listen is not None and not listen.uris.isdisjoint(uris) for listen in listens)
 
     def _retire(self, listen: _Listen) -> None:
         """The server may still be debouncing a change that only the old listen will hear of."""
@@ -260,9 +330,15 @@ class ListenStream:
         self._cancel(listen)
 
     def _confirm(self, uri: str, listen: _Listen) -> None:
-        self._owner.confirm(
-            uri, None if uri in listen.granted else Unsupported("the server declined to watch it")
-        )
+        self._settle(uri, None if uri in listen.granted else Unsupported("the server declined to watch it"))
+
+    def _settle(self, uri: str, error: CallError | None) -> None:
+        self._owner.confirm(uri, error)
+        if uri not in self._owner.uris:
+            self.uris.pop(uri, None)
+
+    def _filters(self) -> dict[str, str | None]:
+        return self._owner.filters() if self._for_lists else {}
 
     def _cancel(self, listen: _Listen | None) -> None:
         if listen is not None:
@@ -296,5 +372,6 @@ class ListenStream:
             self._owner.lost("the server ended the listen" if isinstance(outcome, dict) else str(outcome))
         else:
             if isinstance(outcome, RemoteError):
-                self._owner.refuse_pending(outcome)
+                for uri in self._owner.pending(self.uris):
+                    self._settle(uri, outcome)
             self._owner.opened(after_gap=False)

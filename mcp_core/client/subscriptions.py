@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..actions import ResourceUpdated, StreamLost, Violation
@@ -15,7 +15,7 @@ from ..wire.codec import member
 from .call import Call
 from .capabilities import Negotiated
 from .catalog import Catalog
-from .notice_streams import ListenStream, SessionStream
+from .notice_streams import Listens, SessionStream
 from .outbound import Outbound
 
 
@@ -35,7 +35,7 @@ class Subscriptions:
     ) -> None:
         self.uris: dict[str, bool] = {}
         """The subscribed resources, and whether a server has ever agreed to watch each."""
-        self.stream: SessionStream | ListenStream | None = None
+        self.stream: SessionStream | Listens | None = None
         self.rediscover = rediscover
         self._agenda = requests.link.agenda
         self._requests = requests
@@ -86,7 +86,7 @@ class Subscriptions:
             self._outbound.end(call, {})
 
     def connected(self) -> None:
-        kind = ListenStream if self._server.revision.stateless else SessionStream
+        kind = Listens if self._server.revision.stateless else SessionStream
         self.stream = kind(self, self._requests, self._limits, self._backoff)
         for uri in list(self.uris):
             self.stream.subscribe(uri)
@@ -98,7 +98,8 @@ class Subscriptions:
             self.stream.stop()
             self.stream = None
         if error is not None:
-            self.refuse_pending(error)
+            for uri in list(self._pending):
+                self.confirm(uri, error)
 
     def close(self) -> None:
         self.disconnected()
@@ -110,7 +111,7 @@ class Subscriptions:
         """Any URI is taken, as it may name a sub-resource (2026-07-28, `ResourceUpdatedNotification`)."""
         if type(uri) is str:
             self._catalog.resource_updated(uri)
-            if self.uris and not (isinstance(self.stream, ListenStream) and self.stream.is_unwanted(uri)):
+            if self.uris and not (isinstance(self.stream, Listens) and self.stream.is_unwanted(uri)):
                 self._updated[uri] = None
                 self._debouncer.touch()
             if len(self._updated) >= self._limits.subscriptions:
@@ -132,12 +133,9 @@ class Subscriptions:
     def filters(self) -> dict[str, str | None]:
         return self._catalog.filters(self._server.capabilities)
 
-    def pending(self) -> list[str]:
-        return list(self._pending)
-
-    def refuse_pending(self, error: CallError) -> None:
-        for uri in self.pending():
-            self.confirm(uri, error)
+    def pending(self, uris: Iterable[str]) -> list[str]:
+        """Those of these URIs for which a call is waiting."""
+        return [uri for uri in uris if uri in self._pending]
 
     def opened(self, *, after_gap: bool) -> None:
         """The stream has settled. `after_gap` says that notices may have been missed before it did."""

@@ -223,7 +223,8 @@ class Admission:
         self._check_room(self._subscriptions.count(call.session) + 1)
         go_on = self._hold(call, _SUBSCRIBED)
 
-        def subscribed(refusal: ProtocolError | None) -> None:
+        def subscribed(refusals: dict[str, ProtocolError]) -> None:
+            refusal = refusals.get(uri)
             if refusal is None and not call.ended:
                 go_on()
                 if call.session.closed or uri in call.session.own_listener().uris:
@@ -241,7 +242,15 @@ class Admission:
             return True
         self._check_room(len(uris))
         go_on = self._hold(call, _SUBSCRIBED)
-        self._subscriptions.add(call, uris, lambda error: go_on())
+
+        def subscribed(refusals: dict[str, ProtocolError]) -> None:
+            if refusals:
+                # The acknowledgement names only what we honour (2026-07-28, basic/patterns/subscriptions).
+                kept = {"resourceSubscriptions": [uri for uri in uris if uri not in refusals]}
+                call.params = {**call.params, "notifications": {**call.params["notifications"], **kept}}
+            go_on()
+
+        self._subscriptions.add(call, uris, subscribed)
         return False
 
     def _check_room(self, count: int) -> None:

@@ -59,6 +59,19 @@ class Catalog:
             self.shared.remove(entry.kind, entry.key)
         return put, removed
 
+    def routing(self) -> list[object]:
+        """All that `route_uri` goes by, except for the listed resources themselves."""
+        return [
+            (
+                each,
+                each.spec,
+                _serves(each),
+                self._lists[each, TEMPLATES],
+                self._lists[each, RESOURCES].complete,
+            )
+            for each in self._backends
+        ]
+
     def entries_of(self, backend: Publisher, kind: Kind) -> dict[str, Entry]:
         """In the backend's own order. It is the same object for as long as they are unchanged."""
         return self._lists[backend, kind].entries

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, cast
 
-from attrs import define
+from attrs import define, evolve
 
 from ..actions import Action, Authorize, Open, Wake
 from ..client.call import Call
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from .backend import Backend
 
 _FOR_THE_DRIVER = frozenset({Wake, Open, Authorize})
+_SPARE = 8
+"""Connections to a backend beyond those of relayed calls, so that a full backend can still be pinged."""
 _EVERYTHING: Object = {"elicitation": {"form": {}, "url": {}}, "sampling": {"tools": {}}}
 
 
@@ -84,14 +87,19 @@ class Connection:
         self.roots: Object | None = None
         """The client's last answer, for a backend that asks when the client cannot be asked."""
         self._hub = hub
-        binding = backend.spec.binding(_ConnectionAgenda(hub.agenda, self), hub.limits)
+        limits = hub.limits
+        if backend.spec.url is not None:  # Over HTTP/1.1, each open call needs a connection.
+            limits = evolve(
+                limits, pool_connections=max(limits.pool_connections, limits.backend_calls + _SPARE)
+            )
+        binding = backend.spec.binding(_ConnectionAgenda(hub.agenda, self), limits)
         self.session = ClientSession(
             hub.info,
             seed=hub.entropy.take(32),
             capabilities={**_EVERYTHING, "roots": {"listChanged": True}} if dedicated else _EVERYTHING,
             log_level="debug",
             check_output=False,
-            limits=hub.limits,
+            limits=limits,
             link=binding,
         )
         self.watchdog = Watchdog(self.session, self.attribution.relays)
@@ -176,13 +184,15 @@ def after(calls: list[Call], then: Callable[[], None]) -> None:
     """Call `then` once the gateway has handled the end of each of these calls."""
     left = len(calls)
 
-    def ended() -> None:
+    def ended(earlier: Callable[[], None] | None) -> None:
         nonlocal left
+        if earlier is not None:
+            earlier()
         left -= 1
         if not left:
             then()
 
     for call in calls:
-        call.tag = ended
+        call.tag = functools.partial(ended, call.tag)
     if not calls:
         then()

@@ -10,7 +10,7 @@ from ..errors import INTERNAL_ERROR, INVALID_PARAMS, Misuse, ProtocolError
 from ..machine.agenda import Agenda, Machine
 from ..machine.budget import overloaded
 from ..machine.link import Link
-from ..protocol.lists import TOOLS
+from ..protocol.lists import RESOURCES, TOOLS
 from ..server.call import RUNNING, ServerCall
 from ..server.hub import Hub
 from ..server.interceptors import Interceptor
@@ -72,6 +72,7 @@ class Gateway(Machine, Interceptor):
             hub, catalog, self.clients, self.waiting, {}, self._free_slot, hub.observed
         )
         self._single = single
+        self._routing: list[object] = []
         self._closed = False
         self._unlimited_slots = RunSlots(Link(hub.agenda), 1 << 62)
         self._handover: Handover | None = None
@@ -128,7 +129,12 @@ class Gateway(Machine, Interceptor):
         for entry in removed:
             if entry.kind is not behind_facade:
                 self.hub.remove(entry.kind.name, entry.key, now=self.agenda.now)
-        self.subscriptions.rebind()
+        routing = [*self.catalog.routing(), *(backend.shared for backend in self.backends.values())]
+        if routing != self._routing:
+            self.subscriptions.rebind()
+        elif uris := {entry.key for entry in (*put, *removed) if entry.kind is RESOURCES}:
+            self.subscriptions.rebind(uris)
+        self._routing = routing
         if self.admission.starting:
             self.hub.announcer.start_afresh()
             if all(backend.settled for backend in self.backends.values()):

@@ -367,6 +367,8 @@ class Relay:
                 self._backend_call, "the client cancelled the call", now=self._agenda.now
             )
             self.connection.watchdog.suspect()
+            if self.connection.exchanges and not backend.shared.session.closed:
+                backend.check_health()
         # Cancelling does not withdraw a question that named no call, so the backend needs an answer to it.
         for question in (*self._asked.values(), *self._unasked):
             refuse(self.connection, question, "The call during which it was asked has ended")

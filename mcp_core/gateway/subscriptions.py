@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+import functools
+from collections.abc import Callable, Container, Hashable, Iterable
 from typing import TypeAlias
 
 from attrs import define
 
 from ..client.call import Call
-from ..errors import INTERNAL_ERROR, CallError, ProtocolError, RemoteError
+from ..errors import INTERNAL_ERROR, CallError, LimitExceeded, ProtocolError, RemoteError, Unsupported
+from ..machine.agenda import Timer
 from ..protocol.lists import ancestors
 from ..server.call import ServerCall
 from ..server.hub import Hub
@@ -17,6 +19,8 @@ from .backend import Backend
 from .catalog import Catalog
 from .clients import owner_of
 from .connection import Connection, after
+
+_REFUSALS = (RemoteError, Unsupported, LimitExceeded)
 
 Holder: TypeAlias = ServerSession | ServerCall
 """What a subscription lasts as long as: a session of the handshake era, or a `subscriptions/listen` call."""
@@ -45,6 +49,10 @@ class SharedSubscriptions:
         self._on_unused = on_unused
         self._by_holder: dict[Holder, dict[str, _Subscription]] = {}
         self._by_source: dict[Connection, dict[str, dict[_Subscription, None]]] = {}
+        self._failed: dict[tuple[Connection, str], None] = {}
+        """What a client has been promised, and its backend has not agreed to yet."""
+        self._retry = Timer(hub.agenda, self._try_again)
+        self._retries = 0
 
     def uses(self, connection: Connection) -> bool:
         return connection in self._by_source
@@ -53,19 +61,35 @@ class SharedSubscriptions:
         return len(self._by_holder.get(holder, ()))
 
     def add(
-        self, call: ServerCall, uris: Iterable[str], then: Callable[[ProtocolError | None], None]
+        self, call: ServerCall, uris: Iterable[str], then: Callable[[dict[str, ProtocolError]], None]
     ) -> None:
-        """Call `then` once the backends have answered, so no update after our acknowledgement is lost."""
-        holder = call if call.peer.revision.stateless else call.session
+        """Call `then` once the backends have answered, so no update after our acknowledgement is lost.
+
+        It is given the URIs that are refused, which are not kept. A listen is refused only what its backend
+        has refused: where that was merely busy or away, we go on trying, since the client would not.
+        """
+        listens = call.peer.revision.stateless
+        holder = call if listens else call.session
         held = self._by_holder.setdefault(holder, {})
-        calls: dict[Call, Backend] = {}
-        for uri in uris:
+        asked: dict[str, tuple[Call, Backend]] = {}
+        for uri in dict.fromkeys(uris):
             subscription = held.setdefault(uri, _Subscription(holder, owner_of(call), uri))
-            if (
-                subscribing := self._bind(subscription, confirm=True)
-            ) and subscription.connection is not None:
-                calls[subscribing] = subscription.connection.backend
-        after(list(calls), lambda: then(_first_refusal(calls)))
+            if (subscribing := self._bind(subscription, confirm=True)) and subscription.connection:
+                asked[uri] = subscribing, subscription.connection.backend
+
+        def answered() -> None:
+            refusals = {}
+            for uri, (subscribing, backend) in asked.items():
+                error = subscribing.outcome
+                if isinstance(error, _REFUSALS if listens else CallError):
+                    code = error.code if isinstance(error, RemoteError) else INTERNAL_ERROR
+                    refusals[uri] = ProtocolError(
+                        code, backend.explain(f"it cannot watch that resource: {error}")
+                    )
+                    self.remove(holder, uri)
+            then(refusals)
+
+        after([subscribing for subscribing, _ in asked.values()], answered)
 
     def follow(self, session: ServerSession, added: list[str], dropped: list[str]) -> None:
         """The client has changed its subscriptions on another replica."""
@@ -83,11 +107,12 @@ class SharedSubscriptions:
         if not held:
             self._by_holder.pop(holder, None)
 
-    def rebind(self) -> None:
-        """Backends have come or gone, so a URI may now be served by another connection."""
+    def rebind(self, uris: Container[str] | None = None) -> None:
+        """These resources, or with None any, may now be served by another connection."""
         for held in list(self._by_holder.values()):
-            for subscription in list(held.values()):
-                self._bind(subscription, confirm=False)
+            for uri, subscription in list(held.items()):
+                if uris is None or uri in uris or uri.partition("+")[2] in uris:
+                    self._bind(subscription, confirm=False)
 
     def restore(self, connection: Connection) -> None:
         """After a reconnection, subscribe where the first try failed. The session renews the others."""
@@ -137,7 +162,33 @@ class SharedSubscriptions:
 
     def _subscribe(self, connection: Connection, key: str) -> Call:
         now, timeout = self._hub.agenda.now, self._hub.limits.backend_wait
-        return connection.session.subscribe(key, now=now, timeout=timeout)
+        call = connection.session.subscribe(key, now=now, timeout=timeout)
+        after([call], functools.partial(self._subscribed, connection, key, call))
+        return call
+
+    def _subscribed(self, connection: Connection, key: str, call: Call) -> None:
+        sharers = self._by_source.get(connection, {}).get(key)
+        if not sharers:
+            return
+        if isinstance(call.outcome, CallError):
+            self._failed[connection, key] = None
+            if not self._retry.running:
+                self._retry.start(self._hub.entropy.backoff(self._retries, self._hub.limits))
+        elif (connection, key) in self._failed:
+            self._forget_failure(connection, key)
+            for subscription in sharers:
+                _tell(subscription.holder, subscription.uri)  # It may have changed meanwhile.
+
+    def _try_again(self) -> None:
+        self._retries += 1
+        for connection, key in list(self._failed):
+            self._subscribe(connection, key)
+
+    def _forget_failure(self, connection: Connection, key: str) -> None:
+        self._failed.pop((connection, key), None)
+        if not self._failed:
+            self._retry.stop()
+            self._retries = 0
 
     def _unbind(self, subscription: _Subscription) -> None:
         connection, subscription.connection = subscription.connection, None
@@ -147,19 +198,12 @@ class SharedSubscriptions:
         del sources[subscription.key][subscription]
         if not sources[subscription.key]:
             del sources[subscription.key]
+            self._forget_failure(connection, subscription.key)
             connection.session.unsubscribe(subscription.key, now=self._hub.agenda.now)
         if not sources:
             del self._by_source[connection]
             if connection.owner is not None:
                 self._on_unused(connection)
-
-
-def _first_refusal(calls: dict[Call, Backend]) -> ProtocolError | None:
-    for call, backend in calls.items():
-        if isinstance(error := call.outcome, CallError):
-            code = error.code if isinstance(error, RemoteError) else INTERNAL_ERROR
-            return ProtocolError(code, backend.explain(f"it cannot watch that resource: {error}"))
-    return None
 
 
 def _tell(holder: Holder, uri: str) -> None:

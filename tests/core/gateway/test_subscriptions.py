@@ -4,9 +4,10 @@ import pytest
 
 from mcp_core import Principal, RemoteError, ResourceUpdated
 
-from .world import NEW, OLD
+from .world import NEW, OLD, _messages
 
 ONE, TWO = "x://1", "x://2"
+UPDATED = "notifications/resources/updated"
 
 
 @pytest.fixture
@@ -64,3 +65,85 @@ def test_a_subscription_keeps_a_users_own_connection_open_until_it_ends(world, s
     host.do("unsubscribe", ONE)
     world.advance(40)
     assert len(server.network.live) == 1
+
+
+def acknowledged(host):
+    return host.received("notifications/subscriptions/acknowledged")[-1]["params"]["notifications"]
+
+
+def test_a_listen_is_honoured_though_the_backend_was_busy_when_it_came(world, server):
+    host = world.host(NEW)
+    host.names()
+    server.hang()
+    host.do(
+        "request", "subscriptions/listen", {"notifications": {"resourceSubscriptions": [ONE]}}, timeout=999
+    )
+    world.advance(6)
+    assert acknowledged(host) == {"resourceSubscriptions": [ONE]}
+    server.hang(False)
+    world.advance(15)
+    assert server.watched == [ONE]
+    before = len(host.received(UPDATED))
+    assert before == 1, "it may have changed while nobody was watching"
+    server.update(ONE)
+    assert len(host.received(UPDATED)) == before + 1
+
+
+def test_a_listen_is_not_promised_what_its_backend_has_no_room_for(world, server):
+    world.start(limits={"subscriptions": 2})
+    server.resource("x://3")
+    first, second = world.host(NEW), world.host(NEW)
+    first.get("subscribe", ONE), first.get("subscribe", TWO)
+    wanted = {"toolsListChanged": True, "resourceSubscriptions": [ONE, "x://3"]}
+    second.do("request", "subscriptions/listen", {"notifications": wanted})
+    assert acknowledged(second) == {**wanted, "resourceSubscriptions": [ONE]}
+
+
+def test_a_subscription_that_moves_to_a_busy_backend_is_made_when_it_can_be(world, server, client_era):
+    host = world.host(client_era)
+    host.get("subscribe", "x://later")
+    server.network.up.delay = 3
+    server.resource("x://later")
+    world.advance(4)
+    server.hang()
+    world.advance(12)
+    server.network.up.delay = 0
+    server.hang(False)
+    world.advance(40)
+    assert server.watched == ["x://later"]
+
+
+def test_a_change_elsewhere_routes_no_subscription_again(world, server, monkeypatch):
+    other = world.server("b", NEW)
+    other.resource("y://1")
+    host = world.host(OLD)
+    host.get("subscribe", ONE)
+    routed = []
+    monkeypatch.setattr(world.gateway.catalog, "route_uri", lambda view, uri: routed.append(uri))
+    other.tool("new"), other.resource("y://2")
+    world.advance(1)
+    assert "b__new" in host.names() and "y://2" in host.names("resources")
+    assert routed == []
+
+
+def test_many_subscriptions_cost_what_few_do_each_and_all_survive_a_restart(world):
+    server = world.server("a", NEW)
+    server.resource("x://{n}")
+    host, uris = world.host(NEW), [f"x://{n:03}" for n in range(600)]
+    for uri in uris:
+        host.get("subscribe", uri)
+    for party in (
+        server.received("subscriptions/listen"),
+        _messages(host.network, "up", "subscriptions/listen"),
+    ):
+        assert (
+            max(len(each["params"]["notifications"].get("resourceSubscriptions", ())) for each in party)
+            == 256
+        )
+    host.do("unsubscribe", uris.pop(300))
+    server.deploy("echo"), server.resource("x://{n}")
+    world.advance(5)
+    assert server.watched == uris
+    host.actions.clear()
+    server.update("x://599"), server.update("x://300")
+    assert host.seen(ResourceUpdated) == [ResourceUpdated("x://599")]
