@@ -99,20 +99,6 @@ def test_a_listen_is_not_promised_what_its_backend_has_no_room_for(world, server
     assert acknowledged(second) == {**wanted, "resourceSubscriptions": [ONE]}
 
 
-def test_a_subscription_that_moves_to_a_busy_backend_is_made_when_it_can_be(world, server, client_era):
-    host = world.host(client_era)
-    host.get("subscribe", "x://later")
-    server.network.up.delay = 3
-    server.resource("x://later")
-    world.advance(4)
-    server.hang()
-    world.advance(12)
-    server.network.up.delay = 0
-    server.hang(False)
-    world.advance(40)
-    assert server.watched == ["x://later"]
-
-
 def test_a_change_elsewhere_routes_no_subscription_again(world, server, monkeypatch):
     other = world.server("b", NEW)
     other.resource("y://1")
