@@ -13,6 +13,8 @@ class Limits:
     """Sizes are in bytes and times in seconds. A refusal names the limit that caused it."""
 
     message_bytes: int = 32 * _MIB
+    message_values: int = 2_000_000
+    """Values in one message that is received. They are counted before it is parsed."""
     nesting: int = 200
     running_calls: int = 1024
     """Handlers that run at once for one connection, and messages in one batch."""

@@ -19,6 +19,8 @@ Object: TypeAlias = dict[str, Any]
 # One pass that makes both a long run of digits and the count of opening brackets cheap to find.
 _OUTLINE = bytes.maketrans(b"123456789{", b"000000000[")
 _MAYBE_HUGE = b"0" * 19
+_NO_STRUCTURE = bytes(set(range(256)).difference(b'",[{'))
+_STRETCH = 256 * 1024
 _ONLY_JSON = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
 
 
@@ -44,6 +46,27 @@ def decode(data: bytes, nesting: int = 1000) -> Any:
     return value
 
 
+def check_values(data: bytes, limit: int) -> None:
+    """Raise `DecodeError` if the text has more commas and opening brackets outside its strings than `limit`.
+
+    Parsed, a tiny value takes over twenty times its text. A text no longer than `limit` needs no check.
+    """
+    count = in_string = start = 0
+    while count + len(data) - start > limit:
+        stretch = data[start : start + _STRETCH]
+        start += len(stretch)
+        if in_string and b'"' not in stretch and not stretch.endswith(b"\\"):
+            continue
+        if b"\\" in stretch:
+            stretch = stretch.replace(b"\\\\", b"").replace(b'\\"', b"")
+            start += stretch.endswith(b"\\")  # Skip the character that it escapes.
+        pieces = stretch.translate(None, _NO_STRUCTURE).replace(b'""', b"").split(b'"')
+        count += sum(map(len, pieces[in_string::2]))
+        in_string = (in_string + len(pieces) - 1) % 2
+        if count > limit:
+            raise DecodeError(f"the message has more values than the limit message_values, which is {limit}")
+
+
 def decode_non_finite(data: bytes, nesting: int) -> Any:
     """As `decode`, but `NaN` and `Infinity`, which Python's `json` writes, are read as null."""
     value = _decode_exactly(data, nesting, lambda constant: None)
@@ -51,10 +74,13 @@ def decode_non_finite(data: bytes, nesting: int) -> Any:
     return value
 
 
-def decode_all(texts: list[bytes], nesting: int) -> list[Any] | None:
-    """What `decode` gives for each, from one scan of them all. None if any is bad, or is not for orjson."""
+def decode_all(texts: list[bytes], nesting: int, most_values: float = math.inf) -> list[Any] | None:
+    """What `decode` gives for each, from one scan of them all.
+
+    None if any is bad or is not for orjson, or if they are long enough to need `check_values`.
+    """
     outline = b"\n".join(texts).translate(_OUTLINE)
-    if outline.find(_MAYBE_HUGE) >= 0:
+    if len(outline) > most_values or outline.find(_MAYBE_HUGE) >= 0:
         return None
     try:
         values = [*map(orjson.loads, texts)]

@@ -9,7 +9,7 @@ from attrs import define
 from ..errors import INVALID_REQUEST, PARSE_ERROR
 from ..limits import Limits
 from ..text import excerpt
-from .codec import DecodeError, decode, decode_non_finite
+from .codec import DecodeError, check_values, decode, decode_non_finite
 from .envelope import Id, IncomingRequest, Kind, Malformed, as_id, parse
 
 EDGE = 4096
@@ -40,6 +40,8 @@ def read(frame: Frame, limits: Limits) -> Any:
         reason = f"the message is larger than the limit message_bytes, which is {limits.message_bytes}"
         return _salvage(frame.head, frame.tail, INVALID_REQUEST, reason)
     try:
+        if len(frame) > limits.message_values:
+            check_values(frame, limits.message_values)
         return decode(frame, limits.nesting)
     except DecodeError as error:
         return _salvage(frame[:EDGE], frame[-EDGE:] if len(frame) > EDGE else b"", PARSE_ERROR, str(error))
@@ -50,6 +52,7 @@ def read_non_finite(frame: Frame, limits: Limits) -> Any:
     if isinstance(frame, Oversize) or not (b"NaN" in frame or b"Infinity" in frame):
         return None
     try:
+        check_values(frame, limits.message_values)
         return decode_non_finite(frame, limits.nesting)
     except DecodeError:
         return None

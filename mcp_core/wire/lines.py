@@ -28,7 +28,7 @@ class LineReader:
         frames = self._framer.feed(data)
         if len(frames) > 1 and Oversize not in map(type, frames):
             lines = cast("list[bytes]", frames)
-            if values := decode_all(lines, self._limits.nesting):
+            if values := decode_all(lines, self._limits.nesting, self._limits.message_values):
                 return zip(values, map(len, lines), strict=True)
         return [
             (self._read(frame, self._limits), 0 if isinstance(frame, Oversize) else len(frame))

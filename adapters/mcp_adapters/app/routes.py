@@ -18,7 +18,7 @@ from mcp_core.bindings.http_server.pages import Route
 from mcp_core.bindings.http_server.settings import ENDPOINT, LEGACY_MESSAGES, LEGACY_STREAM
 from mcp_core.errors import PARSE_ERROR
 from mcp_core.machine.via import RequestHeaders
-from mcp_core.wire.codec import DecodeError, decode, encode
+from mcp_core.wire.codec import DecodeError, check_values, decode, encode
 
 from .job import Runtime, Step, log_failure
 from .typed import to_json
@@ -43,12 +43,13 @@ class Request:
         self.principal: Principal | None = exchange.principal
         self.lifespan: Any = runtime.lifespan
         """What the server's lifespan hook yielded."""
-        self._nesting = runtime.hub.limits.nesting
+        self._limits = runtime.hub.limits
 
     def json(self) -> Any:
         """The body as JSON. If it is not, this raises `ProtocolError`, which gives the client a 400."""
         try:
-            return decode(self.body, self._nesting)
+            check_values(self.body, self._limits.message_values)
+            return decode(self.body, self._limits.nesting)
         except DecodeError as error:
             raise ProtocolError(PARSE_ERROR, str(error).replace("the message", "The body", 1)) from None
 
