@@ -264,3 +264,30 @@ def test_the_async_group_is_entered_by_overlapping_runs_and_on_another_loop(back
 def test_a_mistake_is_refused_when_the_group_is_made(servers, options, words):
     with pytest.raises(Misuse, match=words):
         threads.ClientGroup(servers, **options)
+
+
+HANGS = """
+import json, sys
+for line in sys.stdin:
+    message = json.loads(line)
+    if message["method"] == "tools/call":
+        sys.stdin.read()
+    elif "id" in message:
+        tools = [{"name": "hang", "inputSchema": {"type": "object"}}]
+        info = {"protocolVersion": "2025-11-25", "serverInfo": {"name": "h", "version": "0"}}
+        result = {**info, "capabilities": {"tools": {}}, "tools": tools}
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
+"""
+
+
+def test_a_server_that_hangs_keeps_its_tools_in_a_stale_list(runtime):
+    limits = Limits(backend_wait=0.001, group_wait=0.05, probe_timeout=3600, call_timeout=3600)
+    with groups(runtime, revisions=["2025-11-25"], limits=limits) as make:
+        group = make({"a": shop("a"), "h": [sys.executable, "-S", "-c", HANGS]})
+        assert not group.tools(timeout=60).stale
+        call = group.start_tool("h__hang")
+        for _ in range(3):
+            assert (names(tools := group.tools()), tools.stale) == (["a__who", "h__hang"], True)
+        assert group.call_tool("a__who").text == "a" and not call.done()
+        group.restart("h")
+        assert not group.tools(timeout=60).stale
