@@ -7,7 +7,7 @@ no relay: once a name has led to a server, the host's call is an ordinary one on
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
@@ -193,8 +193,8 @@ def unknown(kind: Kind, key: str) -> RemoteError:
     return RemoteError(INVALID_PARAMS, f"Unknown {what}: {excerpt(key)}")
 
 
-def hide_secrets(error: CallError, spec: BackendSpec) -> None:
-    """An error may quote a server's standard error, and so the credentials that its entry gave it."""
-    if spec.secrets:
-        error.args = tuple(redact(list(error.args), spec.secrets))
-        vars(error).update(redact(vars(error), spec.secrets))
+def hide_secrets(error: CallError, secrets: Sequence[str]) -> None:
+    """An error may quote what a server said, and so the credentials that it was given."""
+    if secrets:
+        error.args = tuple(redact(list(error.args), secrets))
+        vars(error).update(redact(vars(error), secrets))

@@ -13,7 +13,8 @@ from ..aio.client import Client, Events, ToolCall, _awaited, _backgrounded, _wak
 from ..aio.loop import Loop, Tasks
 from ..app import operations
 from ..app.operations import Operation, as_method
-from .base import GroupBase, Plan, like
+from .base import GroupBase, like
+from .roster import Plan
 from .servers import GroupEvent, named
 
 if TYPE_CHECKING:

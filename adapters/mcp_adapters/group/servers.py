@@ -124,6 +124,12 @@ class Seat:
     def entered(self) -> bool:
         return self.connection is not None
 
+    @property
+    def _secrets(self) -> list[str]:
+        """Those of its entry, its tokens and its cookies."""
+        link = self.client and self.client._session.link
+        return [*self.member.spec.secrets, *getattr(link, "secrets", ())]
+
     def status(self) -> ServerStatus[Any]:
         return ServerStatus(self.name, self.member.state, self.member.last_error, self.client)
 
@@ -168,7 +174,7 @@ class Seat:
             self._take_lists()
 
     def failed(self, error: CallError) -> None:
-        hide_secrets(error, self.member.spec)
+        hide_secrets(error, self._secrets)
         if isinstance(error, _UNREACHABLE):
             self._check()
 
@@ -190,10 +196,10 @@ class Seat:
                     if (published := board.directory.published_uri(member, uri)) is None:
                         return None
                     event = ResourceUpdated(published)
-                case Stderr() | Logged() | Violation() | StreamLost() if member.spec.secrets:
-                    event = type(event)(**redact(attrs.asdict(event, recurse=False), member.spec.secrets))
+                case Stderr() | Logged() | Violation() | StreamLost() if self._secrets:
+                    event = type(event)(**redact(attrs.asdict(event, recurse=False), self._secrets))
                 case Failed(_, error):
-                    hide_secrets(error, member.spec)
+                    hide_secrets(error, self._secrets)
             board.tell(self.name, event)
         if isinstance(event, StreamLost) or (isinstance(event, Completed) and member.state is DOWN):
             self._check()
@@ -206,7 +212,7 @@ class Seat:
                 self._lose("give up", CallCancelled("its client was closed"), None)
 
     def _lose(self, how: str, error: CallError, retry_in: float | None) -> None:
-        hide_secrets(error, self.member.spec)
+        hide_secrets(error, self._secrets)
         self.member.move(how, error)
         self._board.tell(self.name, Disconnected(error, retry_in))
         self._board.rebuild()
@@ -231,7 +237,7 @@ class Seat:
             if self._reads.get(kind) is read:
                 del self._reads[kind]
             if isinstance(outcome, CallError) and not isinstance(outcome, CallCancelled):
-                hide_secrets(outcome, self.member.spec)
+                hide_secrets(outcome, self._secrets)
                 self.member.last_error = outcome
             self.member.answered(kind, time.monotonic(), stale=stale)
             self._take_lists()

@@ -12,7 +12,8 @@ from ..app.operations import Operation, as_method
 from ..threads.calls import ToolCall
 from ..threads.client import Client, Events, _as_future, _blocking, _wake_all
 from ..threads.waiting import wait_interruptibly
-from .base import GroupBase, Plan, like
+from .base import GroupBase, like
+from .roster import Plan
 from .servers import GroupEvent, named
 
 if TYPE_CHECKING:

@@ -5,11 +5,22 @@ import sys
 
 import pytest
 
-from mcp_adapters import ConfigError, ConnectionLost, RemoteError, Stderr, threads
+from mcp_adapters import (
+    ConfigError,
+    ConnectionLost,
+    FileCredentials,
+    LoginRequired,
+    OAuth,
+    ProtocolError,
+    RemoteError,
+    Stderr,
+    threads,
+)
 from mcp_adapters.app.context import BlockingContext
 from tests.adapters.app.suite.ways import served
+from tests.adapters.oauth.client.loopback import browse, protected, served_issuer, trusting
 
-from .conftest import PATIENT, names, next_event, shop
+from .conftest import PATIENT, eventually, names, next_event, shop
 
 
 @pytest.fixture(scope="module")
@@ -100,3 +111,20 @@ def test_an_entrys_secret_is_hidden_in_errors_and_events():
             group.call_tool("a__x")
         said = str(caught.value), str(group.servers["a"].last_error), next_event(events, Stderr).event.line
     assert all("bad key [hidden]" in text for text in said)
+
+
+def test_a_url_is_down_until_its_login_is_stored_and_its_token_stays_out_of_errors():
+    async def blurt() -> str:
+        raise ProtocolError(1, f"Upstream refused {next(iter(issuer.access))}")
+
+    with (
+        served_issuer() as issuer,
+        protected(trusting(issuer), tools=[blurt]) as far,
+        threads.ClientGroup({"servers": {"far": {"url": far}}}, limits=PATIENT) as group,
+    ):
+        assert group.tools().stale and isinstance(group.servers["far"].last_error, LoginRequired)
+        OAuth(open_browser=browse, store=FileCredentials()).login(far)
+        eventually(lambda: not group.tools().stale)
+        assert group.call_tool("far__whoami").text == "ada"
+        with pytest.raises(RemoteError, match=r"refused \[hidden\]"):
+            group.call_tool("far__blurt")

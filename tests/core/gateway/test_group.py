@@ -112,5 +112,5 @@ def test_a_uri_that_clashes_is_marked_in_updates_contents_and_links():
 
 def test_secrets_are_hidden_in_every_part_of_an_error():
     error = RemoteError(1, "bad sk-0123456789", {"key": "sk-0123456789"})
-    hide_secrets(error, BackendSpec(name="a", secrets=("sk-0123456789",)))
+    hide_secrets(error, ["sk-0123456789"])
     assert "sk-" not in repr((error, str(error), error.data))
