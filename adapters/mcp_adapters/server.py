@@ -5,15 +5,20 @@ Each method imports its driver when it is called, so that a program loads only t
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, Unpack
+
+from mcp_core import Extension
 
 from .app.server import ServerBase
 
 if TYPE_CHECKING:
+    from mcp_core.extensions.apps import Policy
     from mcp_core.http import HttpSettings
 
     from .aio.asgi import AsgiApp
+    from .extensions.skills import SkillFolders
     from .threads.wsgi import WsgiApp
 
 Backend: TypeAlias = Literal["asyncio", "trio", "threads"]
@@ -34,6 +39,33 @@ class Server(ServerBase):
     `unknown_arguments="ignore"` drops those that a tool lacks. `show_errors` tells the client the text of a
     handler's exception. `order="definition"` lists things as they were defined, and not by name.
     """
+
+    _skills: SkillFolders | None = None
+
+    def add_skills(self, folder: str | os.PathLike[str], *, prefix: str = "") -> None:
+        """Serve each skill in a folder, or the one that it is, as `skill://PREFIX/PATH/SKILL.md`.
+
+        Edits apply while the server runs. A skill that cannot be served is logged, with the cause.
+        """
+        from .extensions.skills import SkillFolders
+
+        with self._registrations.lock:
+            if self._skills is None:
+                self._skills = SkillFolders(self._registrations)
+            self._skills.add(folder, prefix)
+
+    def view(self, uri: str, **policy: Unpack[Policy]) -> Callable[[_F], _F]:
+        """Offer the HTML that the function returns as an app's view. A tool names it with `view=uri`."""
+        from mcp_core.extensions import apps
+
+        meta = apps.view_meta(uri, policy)
+
+        def register(function: _F) -> _F:
+            self.add_resource(function, uri, mime_type=apps.MIME_TYPE, meta=meta)
+            self._registrations.declare(Extension(apps.IDENTIFIER))
+            return function
+
+        return register
 
     def route(
         self, path: str, *, methods: Iterable[str] = ("GET",), public: bool = False

@@ -16,6 +16,7 @@ import click
 
 from mcp_adapters.cli.group import group as commands
 from mcp_core import Limits, models
+from mcp_core.extensions.apps import Policy
 
 from .pages import ROOT
 
@@ -32,6 +33,8 @@ MODULES = [
     "mcp_core.testing.strategies",
     "mcp_core.models",
     "mcp_core.vendors",
+    "mcp_core.extensions.apps",
+    "mcp_core.extensions.skills",
     "mcp_adapters",
     "mcp_adapters.threads",
 ]
@@ -108,6 +111,10 @@ def summary(doc):
     return " ".join(inspect.cleandoc(doc or "").split("\n\n")[0].split())
 
 
+_LAZY = {"Policy": Policy}
+"""The options whose module is imported only for type checkers."""
+
+
 def parameters(function):
     """Names, kinds and defaults, with `**options` spelt out."""
     shown, owner = [], function.__qualname__.partition(".")[0]
@@ -116,7 +123,7 @@ def parameters(function):
             continue
         if each.kind is each.VAR_KEYWORD and "Unpack" in str(each.annotation):
             hint = each.annotation
-            hint = eval(hint, inspect.unwrap(function).__globals__) if isinstance(hint, str) else hint
+            hint = eval(hint, inspect.unwrap(function).__globals__, _LAZY) if isinstance(hint, str) else hint
             names = typing.get_args(hint)[0].__annotations__
             shown += [inspect.Parameter(name, each.KEYWORD_ONLY, default=Elided()) for name in names]
             continue

@@ -21,6 +21,7 @@ from ..app.client import ClientBase, ToolCallBase, answer, log
 from ..app.events import Event, EventBuffer, Reader, Readers
 from ..app.operations import Operation, as_method
 from ..app.typed import is_async
+from ..extensions import operations as extension_operations
 from . import loop
 from .connections import connect
 from .driver import Driver
@@ -103,6 +104,11 @@ class Client(ClientBase):
     remove_extension = _awaited(operations.remove_extension)
     request = _awaited(operations.request)
     notify = _awaited(operations.notify)
+    skills = _awaited(extension_operations.skills)
+    get_skill = _awaited(extension_operations.get_skill)
+    read_skill = _awaited(extension_operations.read_skill)
+    read_directory = _awaited(extension_operations.read_directory)
+    read_view = _awaited(extension_operations.read_view)
     _wait_ready = _awaited(operations.wait_ready)
 
     async def __aenter__(self) -> Self:

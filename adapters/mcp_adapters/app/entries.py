@@ -12,7 +12,15 @@ from mcp_core.protocol.uri_template import UriTemplate
 from mcp_core.server.hub import cache_hints
 from mcp_core.wire.codec import Object, snapshot
 
-from .handlers import Completer, Handler, PromptHandler, ResourceHandler, Suggestions, ToolHandler
+from .handlers import (
+    AppToolHandler,
+    Completer,
+    Handler,
+    PromptHandler,
+    ResourceHandler,
+    Suggestions,
+    ToolHandler,
+)
 from .typed import Edit, Signature, both, edited, to_json
 
 if TYPE_CHECKING:
@@ -53,6 +61,10 @@ class ToolOptions(_Options, total=False):
     """Likewise for the return type. With False, the tool has none."""
     timeout: float
     """The seconds for which the function may run. After that it is cancelled, and the call fails."""
+    view: str
+    """The `ui://` URI of the view with which a host shows its results."""
+    visibility: Sequence[Literal["model", "app"]]
+    """Who may call it. With `["app"]` only a view does, and hosts keep it from the model."""
     task: bool | Literal["required"]
     """Run as a task for clients that take tasks; `required` refuses the others."""
     ask_first: bool
@@ -114,7 +126,16 @@ def tool_entry(function: Callable[..., Any], options: ToolOptions, conventions: 
     task, ask_first = options.get("task", False), options.get("ask_first", False)
     if task not in (False, True, "required") or (ask_first and not task):
         raise Misuse('task must be True, False or "required", and ask_first needs a task')
-    handler = ToolHandler(function, options.get("output_schema"))
+    make = ToolHandler
+    if "view" in options or "visibility" in options:
+        from mcp_core.extensions.apps import tool_meta
+
+        meta = {
+            **to_json(options.get("meta", {})),
+            **tool_meta(options.get("view"), options.get("visibility")),
+        }
+        make, options = AppToolHandler, {**options, "meta": meta}
+    handler = make(function, options.get("output_schema"))
     schema, accepts = _input_schemas(handler.signature, options.get("input_schema"), conventions)
     item = _item(
         handler,

@@ -92,6 +92,15 @@ class ToolHandler(Handler):
         }
 
 
+class AppToolHandler(ToolHandler):
+    """A tool with a view, whose result must also serve a host that shows none."""
+
+    def _result(self, value: Any, call: ServerCall) -> Object:
+        from mcp_core.extensions.apps import with_text
+
+        return with_text(super()._result(value, call))
+
+
 class PromptHandler(Handler):
     """Calls a prompt's function with its arguments, and makes messages of its value."""
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import logging
 import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -69,6 +71,19 @@ class _Parsed(NamedTuple):
     version: int
 
 
+def _valid(kind: str, model: type[Listed], items: list[Object]) -> list[Any]:
+    """The session knows only the key of an extension's item, so one may yet turn out to be malformed."""
+    found = []
+    for item in items:
+        try:
+            found.append(model.from_wire(item))
+        except ValueError as error:
+            logging.getLogger("mcp_adapters.client").warning(
+                "malformed-item: left out of the %s: %s", kind, error
+            )
+    return found
+
+
 class Listings:
     """One client's parsed lists. Their versions go on counting when it is closed and entered again."""
 
@@ -82,7 +97,9 @@ class Listings:
             parsed = self._parsed.get(kind)
             if parsed is None or (parsed.source != source and encode(parsed.items) != encode(items)):
                 version = 1 if parsed is None else parsed.version + 1
-                copies = functools.partial(model._copies, list(map(model.from_wire, items)))
+                copies = functools.partial(
+                    getattr(model, "_copies", copy.deepcopy), _valid(kind, model, items)
+                )
                 parsed = _Parsed(source, items, copies, copies(), version)
             parsed = self._parsed[kind] = parsed._replace(source=source)
         listing = Listing(parsed.stand_ins)

@@ -56,7 +56,10 @@ class Mount:
 
     def shows(self, principal: Principal | None, kind: str, item: Object) -> bool:
         """The inner server's rule binds its own things, under their own names."""
-        field, prefix = KINDS[kind].key, self.prefix(kind)
+        added = {each.name: each for extension in self.inner.declared.values() for each in extension.lists}
+        if (listed := KINDS.get(kind) or added.get(kind)) is None:
+            return True
+        field, prefix = listed.key, self.prefix(kind)
         key = item[field]
         if (entry := self.outer.entries.get((kind, key))) is not None:
             ours = self._made(entry)

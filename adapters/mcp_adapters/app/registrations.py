@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
-from mcp_core import Entry, Hub, Misuse, Principal, ServerCall
+from mcp_core import Entry, Extension, Hub, Misuse, Principal, ServerCall
 from mcp_core.wire.codec import Object
 
 from .handlers import Handler
@@ -53,6 +53,10 @@ class Registrations:
         self._mounted_at: weakref.WeakSet[Mount] = weakref.WeakSet()
         """Our lock is always taken before that of a server in which we are mounted."""
         self._methods: dict[str, tuple[Handler, str | None]] = {}
+        self.declared: dict[str, Extension] = {}
+        """The extensions that were declared whole, with their methods and lists."""
+        self._watchers: list[Callable[[threading.Event], None]] = []
+        self._stopped: threading.Event | None = None
         self._routes: dict[str, Route] = {}
         self._lifespan: Callable[..., Any] | None = None
         self._instructions = instructions
@@ -78,8 +82,29 @@ class Registrations:
             self.extensions[identifier] = settings
             self.change(lambda hub, now: hub.set_extension(identifier, settings))
 
+    def declare(self, extension: Extension) -> None:
+        with self.lock:
+            for mount in self._mounted_at:
+                mount.outer.declare(extension)
+            self.declared[extension.identifier] = extension
+            self.extensions[extension.identifier] = extension.settings
+            self.change(lambda hub, now: hub.add_extension(extension, now=now))
+
+    def add_watcher(self, start: Callable[[threading.Event], None]) -> None:
+        """Call `start` whenever the server begins to run, with an event that is set when it stops."""
+        with self.lock:
+            self._watchers.append(start)
+            stopped, mounts = self._stopped, list(self._mounted_at)
+        for mount in mounts:
+            mount.outer.add_watcher(start)
+        if stopped is not None:
+            start(stopped)
+
     def remove_extension(self, identifier: str) -> None:
         with self.lock:
+            if whole := self.declared.pop(identifier, None):
+                for place in [place for place, each in self.entries.items() if each.kind in whole.lists]:
+                    del self.entries[place]
             self.extensions.pop(identifier, None)
             self._methods = {name: got for name, got in self._methods.items() if got[1] != identifier}
             self.notifications = {
@@ -140,12 +165,17 @@ class Registrations:
             self._mounts, self.composed = (*self._mounts, mount), True
             inner._mounted_at.add(mount)
             self.visibility_changed()  # Before the entries, so that none is ever shown unchecked.
+            for extension in inner.declared.values():
+                self.declare(extension)
             for entry in entries:
                 self.put(entry)
             for (name, _), computed in inner._computed.items():
                 self._add_mounted(mount, name, computed)
             for runtime in self._all_runtimes():
                 runtime.submit(functools.partial(_start_mounts, runtime))
+            watchers = list(inner._watchers)
+        for start in watchers:
+            self.add_watcher(start)
 
     def add_route(self, path: str, route: Route) -> None:
         with self.lock:
@@ -194,7 +224,10 @@ class Registrations:
     def attach(self, runtime: Runtime) -> None:
         """Fill the runtime's hub with what is registered, and pass every later change on to it."""
         with self.lock:
+            watchers = [] if self._stopped else list(self._watchers)
+            stopped = self._stopped = self._stopped or threading.Event()
             entries, extensions, methods = {**self.entries}, {**self.extensions}, {**self._methods}
+            declared = list(self.declared.values())
             restricted, computed = self._restricted, self._computed
             self._runtimes.append(runtime)
             runtime.routes.update(self._routes)
@@ -209,18 +242,25 @@ class Registrations:
                     hub.intercept(now=now)
                 for name, kind in {**(before._computed if before else {}), **computed}:
                     hub.set_provider(name, kind, computed.get((name, kind)), now=now)
-                hub.replace(entries.values(), now=now)
                 hub.extensions, hub.methods, hub.instructions = extensions, {**methods}, self._instructions
+                for extension in declared:
+                    hub.add_extension(extension, now=now)
+                hub.replace(entries.values(), now=now)
 
             runtime.submit(fill)
+        for start in watchers:  # Outside the lock, since one may take that of a mounted server.
+            start(stopped)
 
     def detach(self, runtime: Runtime) -> None:
         with self.lock:
             self._runtimes = [other for other in self._runtimes if other is not runtime]
+            if not self._runtimes and self._stopped is not None:
+                self._stopped.set()
+                self._stopped = None
 
     def unattached(self) -> Self:
         twin = copy.copy(self)
-        twin._runtimes = []
+        twin._runtimes, twin._stopped = [], None
         return twin
 
     def open_lifespan(self, server: object) -> Any:

@@ -17,6 +17,7 @@ from ..app.client import ClientBase, answer
 from ..app.events import Event, EventBuffer, Reader, Readers
 from ..app.operations import Operation, as_method
 from ..app.pool import ThreadGroup
+from ..extensions import operations as extension_operations
 from . import connections
 from .calls import ToolCall, Waiter, call_plain, check_plain
 from .driver import Driver
@@ -80,6 +81,11 @@ class Client(ClientBase):
     remove_extension = _blocking(operations.remove_extension)
     request = _blocking(operations.request)
     notify = _blocking(operations.notify)
+    skills = _blocking(extension_operations.skills)
+    get_skill = _blocking(extension_operations.get_skill)
+    read_skill = _blocking(extension_operations.read_skill)
+    read_directory = _blocking(extension_operations.read_directory)
+    read_view = _blocking(extension_operations.read_view)
     _wait_ready = _blocking(operations.wait_ready)
 
     def __enter__(self) -> Self:

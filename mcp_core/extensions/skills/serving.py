@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
-from mcp_core import Entry, Extension, ProtocolError
+from mcp_core import Extension, ProtocolError
 
 from .front_matter import read_front_matter
 from .skill import GET, IDENTIFIER, MAIN, READ_DIRECTORY, SKILLS, digest
@@ -60,7 +60,8 @@ class Bundle:
         """Each file as `resources/list` has it."""
         self.resources[self.uri] |= {"name": fields["name"], "description": fields["description"]}
         manifest = [{"uri": uri, "digest": digest(c), "size": len(c)} for uri, c in self.contents.items()]
-        self.entry = Entry(SKILLS, {"uri": self.uri, "frontmatter": fields, "resources": manifest})
+        self.entry = {"uri": self.uri, "frontmatter": fields, "resources": manifest}
+        """The skill as `skills/list` has it."""
 
     def read(self, uri: str) -> dict[str, Any]:
         """The result of `resources/read` for one of the files."""

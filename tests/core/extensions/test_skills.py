@@ -20,7 +20,7 @@ def bundle(**files):
 
 
 def entry(**changes):
-    return {**bundle().entry.item, **changes}
+    return {**bundle().entry, **changes}
 
 
 def read(skill, path, source=None):
@@ -47,8 +47,8 @@ def test_values_have_the_types_of_yaml_1_2(text, value):
 )
 def test_a_file_from_a_windows_editor_reads_the_same_and_is_served_byte_for_byte(content):
     made = bundle(**{"SKILL.md": content})
-    assert made.entry.item["frontmatter"] == entry()["frontmatter"]
-    assert read(Skill.from_wire(made.entry.item), "SKILL.md", made).content == content
+    assert made.entry["frontmatter"] == entry()["frontmatter"]
+    assert read(Skill.from_wire(made.entry), "SKILL.md", made).content == content
 
 
 @pytest.mark.parametrize(
@@ -134,7 +134,7 @@ def test_a_file_that_is_not_listed_cannot_be_verified():
 def test_front_matter_is_compared_as_json_even_for_a_dynamic_skill(resources, listed, same):
     made = bundle(**{"SKILL.md": MAIN.replace(b"name:", b"m: {a: [1.0]}\nname:")})
     fields = entry()["frontmatter"] | ({} if listed is ... else {"m": {"a": listed}})
-    item = made.entry.item
+    item = made.entry
     skill = Skill.from_wire({**item, "frontmatter": fields, "resources": resources or item["resources"]})
     if same:
         assert read(skill, "SKILL.md", made).verified is (resources is None)

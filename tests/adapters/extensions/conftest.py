@@ -1,0 +1,1 @@
+from tests.adapters.fixtures import anyio_backend, logged_errors, revision, server  # noqa: F401
