@@ -90,6 +90,8 @@ class Subscriptions:
         self.stream = kind(self, self._requests, self._limits, self._backoff)
         for uri in list(self.uris):
             self.stream.subscribe(uri)
+        if None in self.filters().values():  # These must be asked for even if no list is ever read.
+            self.stream.widen()
         self._assume_updated()
 
     def disconnected(self, error: CallError | None = None) -> None:

@@ -125,8 +125,8 @@ class Twins(RuleBasedStateMachine):
             self.wires[user] = [Wire(era, world, TASKS, principal) for world in (self.real, self.twins[user])]
             for wire in self.wires[user]:
                 wire.listen()
-        if intercepting:
-            self.real.hub.intercept(now=self.real.now)
+        for world in (self.real, *self.twins.values()) if intercepting else ():
+            world.hub.intercept(now=world.now)
 
     def shows(self, principal, kind, item):
         return item["name"] in self.granted[principal.claims["user"]]

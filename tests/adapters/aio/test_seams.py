@@ -6,6 +6,7 @@ import anyio
 import pytest
 
 from mcp_adapters import Client, Gateway, Server, ToolError
+from mcp_adapters.aio.runtime import serving
 from mcp_core import Misuse
 
 
@@ -82,3 +83,24 @@ def test_a_mount_that_cannot_be_honoured_is_refused_whole(server):
     assert not server.remove_tool("in__echo")
     with pytest.raises(Misuse, match="needs find and run"):
         server.computed("tools")(echo)
+
+
+@pytest.mark.anyio
+async def test_a_reload_takes_over_the_new_rule_providers_and_mounts(revision):
+    old, new, inner, log = Server("s"), Server("s"), Server("inner"), []
+    for each in (old, new, inner):
+        each.add_tool(echo)
+    old.visible(lambda principal, kind, item: False)
+    old.computed("resources")(lambda cursor: [{"uri": "row://1", "name": "row"}])
+    old.mount(inner, "in")
+
+    @inner.lifespan
+    async def held():
+        yield
+        log.append("left")
+
+    async with serving(old) as runtime, Client(old, revisions=[revision]) as client:
+        assert (await client.request("tools/list"))["tools"] == []
+        await runtime.replace(new)
+        assert [tool["name"] for tool in (await client.request("tools/list"))["tools"]] == ["echo"]
+        assert ((await client.request("resources/list"))["resources"], log) == ([], ["left"])
