@@ -61,7 +61,7 @@ class Channel(Machine):
             self._was_congested = False
             self._relieved()
             data = self.outbox.take()
-            self._was_congested = self.outbox.congested
+            self._was_congested = self._was_congested or self.outbox.congested
         self._awake = bool(data)
         return data
 
@@ -85,8 +85,9 @@ class Channel(Machine):
             else:
                 self.agenda.emit(Wake(self))
 
-    def _overflow(self, limit: int) -> None:
-        detail = f"the peer was disconnected for not reading, at the limit connection_bytes, which is {limit}"
+    def shed(self, limit: str, value: int) -> None:
+        """Disconnect a peer whose unread output has passed the limit of that name."""
+        detail = f"the peer was disconnected for not reading, at the limit {limit}, which is {value}"
         self.agenda.emit(Violation("unread-output", detail))
         self.abort()
 

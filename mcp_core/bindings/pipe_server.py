@@ -6,6 +6,7 @@ from typing import Any
 from ..actions import Send
 from ..machine.agenda import Timer
 from ..machine.link import Link
+from ..machine.unread import NOTABLE
 from ..machine.via import Via
 from ..principal import Principal
 from ..server.hub import Hub
@@ -29,6 +30,8 @@ class PipeServer(Channel):
         self._reader = LineReader(hub.limits)
         self._backlog: deque[tuple[Any, int]] = deque()
         self._ended = False
+        self._unread = hub.budgets.unread
+        self._small = self._recount_at = min(NOTABLE, hub.limits.outbox_bytes)
         self._linger = Timer(hub.agenda, self.abort)
         self._link = _PipeLink(self)
         self.session = ServerSession(hub, self._link)
@@ -39,6 +42,11 @@ class PipeServer(Channel):
     @property
     def wants_data(self) -> bool:
         return not self._link.congested
+
+    @property
+    def unparsed(self) -> int:
+        """The bytes of a message that has not arrived in full."""
+        return self._reader.unparsed
 
     def receive_data(self, data: bytes, *, now: float) -> None:
         self.agenda.now = now
@@ -59,17 +67,18 @@ class PipeServer(Channel):
         self.session.close(now=now)
         self._linger.stop()
         self.abort()
+        self._unread.count(self, 0, self._principal)
 
     def put(self, data: bytes, send: Send | None = None) -> None:
         if self.aborted:
             return
         outbox = self.outbox
         if outbox.unasked > self._limits.connection_bytes:
-            self._overflow(self._limits.connection_bytes)
+            self.shed("connection_bytes", self._limits.connection_bytes)
             return
         outbox.put(data + b"\n", send)
-        if outbox.size >= self._limits.outbox_bytes:
-            self._link.congested = True
+        if outbox.size >= self._recount_at:
+            self._count_unread()
         if not self._awake:
             self.wake()
 
@@ -89,7 +98,18 @@ class PipeServer(Channel):
         if self._ended and not backlog:
             self.session.finish(now=now)
 
+    def _count_unread(self) -> None:
+        """Count the output in steps, at the most that it has been since the peer last caught up."""
+        size, limit = self.outbox.size, self._limits.outbox_bytes
+        self._was_congested = True  # So `_relieved` is called once all is written.
+        if size >= limit:
+            self._link.congested = True
+        self._recount_at = size + size // 8 if size >= limit else min(size + size // 2, limit)
+        self._unread.count(self, self._recount_at, self._principal)
+
     def _relieved(self) -> None:
+        self._recount_at = self._small
+        self._unread.count(self, 0, self._principal)
         self._link.congested = False
         self.session.resume(now=self.agenda.now)
         self._work()

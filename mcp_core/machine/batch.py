@@ -1,5 +1,6 @@
 """JSON-RPC batches, which only one revision has (2025-03-26, basic/index; 2025-06-18, changelog)."""
 
+from collections.abc import Hashable
 from typing import Any
 
 from ..actions import Send
@@ -14,16 +15,22 @@ from .link import Link
 
 
 def open_batch(
-    messages: list[Any], size: int, link: Link, room: Room, revision: Revision, limits: Limits
+    messages: list[Any],
+    size: int,
+    link: Link,
+    room: Room,
+    revision: Revision,
+    limits: Limits,
+    who: Hashable = None,
 ) -> "Batch | Malformed":
     """Start a batch, or say why not. `size` bytes are taken from `room` until its last member has ended."""
     if refusal := refuse_batch(messages, revision, limits):
         return refusal
     try:
-        room.take(size)
+        room.take(size, who)
     except ProtocolError as error:
         return Malformed("foreign", None, error.code, error.message, "")
-    return Batch(link, len(messages), room, size)
+    return Batch(link, len(messages), room, size, who)
 
 
 def refuse_batch(messages: list[Any], revision: Revision, limits: Limits) -> Malformed | None:
@@ -41,14 +48,15 @@ def refuse_batch(messages: list[Any], revision: Revision, limits: Limits) -> Mal
 class Batch(Link):
     """Stands in for the real link, and holds responses back until every member has ended."""
 
-    __slots__ = ("_left", "_link", "_responses", "_room", "_size")
+    __slots__ = ("_left", "_link", "_responses", "_room", "_size", "_who")
 
-    def __init__(self, link: Link, members: int, room: Room, size: int) -> None:
+    def __init__(self, link: Link, members: int, room: Room, size: int, who: Hashable) -> None:
         super().__init__(link.agenda)
         self._link = link
         self._left = members
         self._room = room
         self._size = size
+        self._who = who
         self._responses: list[Send] = []
 
     def send(self, send: Send) -> None:
@@ -72,14 +80,14 @@ class Batch(Link):
 
     def drop(self) -> None:
         """Discard the held responses and give back their bytes, even if some members have not ended."""
-        self._room.give_back(self._size)
+        self._room.give_back(self._size, self._who)
         self._responses, self._size = [], 0
 
     def _keep(self, send: Send) -> Send:
         """Count a response against the budget. One that does not fit is replaced with an error."""
         message, data = send.message, send.data
         try:
-            self._room.take(len(data))
+            self._room.take(len(data), self._who)
             self._size += len(data)
         except ProtocolError as refusal:
             message = {"jsonrpc": "2.0", "id": message.get("id"), "error": refusal.to_wire()}

@@ -1,44 +1,49 @@
 """Counts the bytes that peers make us hold. A limit on entries alone would allow `message_bytes` for each."""
 
 import hashlib
+from collections.abc import Hashable
 from typing import Any, Protocol
 
 from ..errors import INTERNAL_ERROR, Misuse, ProtocolError
 from ..limits import Limits
-from ..wire.codec import encode, levels
+from ..wire.codec import encode
+from .shares import Shares
+from .unread import UnreadOutput
 
-_PER_VALUE = 64
-"""Roughly what Python spends on a decoded value, beyond its text."""
+_PER_VALUE, _PER_KEY, _PER_CONTAINER = 64, 96, 64
+"""Roughly what Python spends on each of these when it is decoded, beyond its text."""
 
 
 class Room(Protocol):
     """Anything from which bytes can be reserved and given back, such as a `Budget`."""
 
-    def take(self, size: int) -> None:
+    def take(self, size: int, who: Hashable = None) -> None:
         """Raises `ProtocolError`, and takes nothing, if that many bytes do not fit."""
 
-    def give_back(self, size: int) -> None: ...
+    def give_back(self, size: int, who: Hashable = None) -> None: ...
 
 
-class Budget:
-    """The bytes held under the limit `name`."""
+class Budget(Shares):
+    """What is held under the limit `name`, in all and by each principal."""
 
-    __slots__ = ("_limit", "_name", "_side", "used")
+    __slots__ = ("_name", "_side", "used")
 
     def __init__(self, limits: Limits, name: str, side: str = "server") -> None:
+        super().__init__(getattr(limits, name))
         self.used = 0
-        self._limit: int = getattr(limits, name)
         self._name = name
         self._side = side
 
-    def take(self, size: int) -> None:
+    def take(self, size: int, who: Hashable = None) -> None:
         """A negative size gives back, so a holder can pass the difference from what it had."""
-        if self.used + size > self._limit:
-            raise overloaded(self._name, self._limit, self._side)
+        if not self.admits(self.used, size, who):
+            raise overloaded(self._name, self.limit, self._side)
         self.used += size
+        self.note(size, who)
 
-    def give_back(self, size: int) -> None:
+    def give_back(self, size: int, who: Hashable = None) -> None:
         self.used -= size
+        self.note(-size, who)
 
 
 class ServerBudgets:
@@ -56,6 +61,7 @@ class ServerBudgets:
         """Requests whose work outlives their response: tasks, and a gateway's calls between two rounds."""
         self.results = Budget(limits, "server_bytes")
         """The results of tasks, until the store has saved them."""
+        self.unread = UnreadOutput(limits.server_bytes)
 
 
 def overloaded(limit: str, value: int, side: str = "server") -> ProtocolError:
@@ -76,7 +82,25 @@ def memory_size(value: Any) -> int:
 
 def overhead(value: Any) -> int:
     """The memory that decoded values take beyond their text. It walks them all, so use it sparingly."""
-    return _PER_VALUE * sum(len(parent) for level in levels(value) for parent in level)
+    size, level = 0, [value]
+    while level:
+        below: list[Any] = []
+        for each in level:
+            kind = type(each)
+            if kind is str:
+                if not each.isascii():  # One wide character makes each of the others take up to four bytes.
+                    size += 3 * len(each) + _PER_VALUE
+            elif kind is dict:
+                size += _PER_CONTAINER + _PER_KEY * len(each)
+                if each:
+                    below += each.values()
+                    size += 0 if (keys := "".join(map(str, each))).isascii() else 3 * len(keys)
+            elif kind is list:
+                size += _PER_CONTAINER
+                below += each
+        size += _PER_VALUE * len(below)
+        level = below
+    return size
 
 
 def short_key(text: str) -> bytes:

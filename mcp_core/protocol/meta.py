@@ -17,5 +17,8 @@ LISTS_CHANGED = "mcp-sansio/listsChanged"
 HINTED = "mcp-sansio/hinted"
 """Ours. On a page of a list: the result of any call that changes this list will have `LISTS_CHANGED`."""
 
+RESERVE = "mcp-sansio/reserve"
+"""Ours. On a gateway's request: others have filled the connection, and this one's user holds little."""
+
 STALE = "mcp-sansio/stale"
 """Ours. On a page of a list: the server knows that the list may be incomplete or out of date."""

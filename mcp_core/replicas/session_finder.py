@@ -72,7 +72,6 @@ class SharedSessionFinder:
         if snapshot.principal != identity or snapshot.revision not in self._hub.revisions:
             raise no_such_session()
         if not isinstance(session, SharedSession):
-            self._server.check_room()
             session = SharedSession(self._server, self._cluster, self._resumption, exchange.principal, id)
             self._server.sessions[id] = session
         try:

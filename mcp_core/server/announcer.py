@@ -33,6 +33,7 @@ class Listener:
 
     __slots__ = (
         "broadcasts",
+        "holder",
         "link",
         "principal",
         "provided",
@@ -50,6 +51,8 @@ class Listener:
         self.route = route
         self.subscription = subscription
         self.principal: Principal | None = None
+        self.holder: Principal | None = None
+        """Who is charged for it. Unlike `principal`, this does not change while it holds anything."""
         self.view: View | None = None
         """Its principal's view, where there is a rule."""
         self.provided: dict[str, Entry] = {}
@@ -180,7 +183,7 @@ class Announcer:
         if size > (limit := self._limits.connection_bytes):
             reason = f"The subscribed URIs are too long: the limit connection_bytes is {limit}"
             raise ProtocolError(INVALID_PARAMS, reason)
-        self._budget.take(size - listener.uri_bytes + _PER_URI * len(new))
+        self._budget.take(size - listener.uri_bytes + _PER_URI * len(new), listener.holder)
         listener.uri_bytes = size
         for uri in uris:
             listener.uris[uri] = None
@@ -191,7 +194,7 @@ class Announcer:
             del listener.uris[uri], self._by_uri[uri][listener]
             listener.uri_bytes -= len(uri)
             listener.provided.pop(uri, None)
-            self._budget.give_back(len(uri) + _PER_URI)
+            self._budget.give_back(len(uri) + _PER_URI, listener.holder)
             if not self._by_uri[uri]:
                 del self._by_uri[uri]
                 if self.on_unsubscribed is not None:

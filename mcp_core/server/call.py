@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..actions import Abort, Ended, Received
 from ..machine.via import RequestHeaders, Via
+from ..protocol.meta import RESERVE
 
 if TYPE_CHECKING:
     from ..errors import ProtocolError
@@ -162,6 +163,11 @@ class ServerCall:
         """What a provider is asked for, while it is a provider that is invoked. It answers `Provided`."""
         asking = self.passage and self.passage.asking
         return asking.lookup if asking else None
+
+    @property
+    def wants_reserve(self) -> bool:
+        """A gateway asks that it pass the gateway's other calls. It cannot pass another principal's."""
+        return self.meta.get(RESERVE) is True and (self.principal is None or not self.session.shared)
 
     @property
     def aborted(self) -> bool:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..actions import Send
 from ..errors import INTERNAL_ERROR, Misuse, ProtocolError
-from ..machine.budget import overloaded
+from ..machine.budget import overhead, overloaded
+from ..machine.shares import Shares, with_reserve
 from ..protocol.meta import LISTS_CHANGED, SERVER_INFO
 from ..wire.codec import Object, encode, encode_within
 from ..wire.envelope import Id, as_id, notification, response
@@ -18,6 +19,12 @@ if TYPE_CHECKING:
 
 _PER_CALL = 1024
 """Roughly what the core spends on an open call, beyond its request."""
+_PER_HANDLER = 7 * 1024
+"""Roughly what a driver spends on running it."""
+_FEW_HANDLERS = 2 * 1024 * 1024
+"""While a server's open requests come to no more than this, their handlers are part of its idle size."""
+_UNWEIGHED = 256
+"""The first 256th of the budget is counted by text alone. Decoded, that is under a fifth of the budget."""
 
 
 class Inbound:
@@ -26,32 +33,40 @@ class Inbound:
     Real clients reuse ids, so one id may stand for several calls, and a response finds its way by the call's
     route.
 
-    Open requests count against the server's memory budget. The session reserves a share of it, so that most
-    calls need only be compared with that share. The share grows on demand, and shrinks to what is in use when
-    the server runs short.
+    Open requests count against the limits of the connection, and against the server's budget. While the whole
+    server holds little, one comparison shows that a call is within all of them. Beyond that each call is
+    weighed for its memory, and charged to its principal.
     """
 
     __slots__ = (
         "_announcer",
+        "_budget",
         "_by_id",
         "_bytes",
+        "_charged",
         "_hub",
         "_limits",
+        "_little",
+        "_places",
         "_session",
-        "_share_bytes",
-        "_share_calls",
         "count",
     )
 
     def __init__(self, session: ServerSession) -> None:
         self._session = session
         self._hub = hub = session.hub
-        self._limits = hub.limits
+        self._limits = limits = hub.limits
         self._announcer = hub.announcer
         self._by_id: dict[Id | None, dict[ServerCall, None]] = {}
         self.count = 0
         self._bytes = 0
-        self._share_calls = self._share_bytes = 0
+        self._budget = hub.budgets.requests
+        self._places = Shares(limits.running_calls + limits.waiting_calls)
+        self._little = min(
+            self._budget.limit // _UNWEIGHED, self._places.uncounted * _PER_CALL, limits.connection_bytes
+        )
+        self._charged: dict[ServerCall, int] = {}
+        """What each call that was charged to its principal counts for, beyond its `size`."""
 
     def __iter__(self) -> Iterator[ServerCall]:
         return iter([call for calls in self._by_id.values() for call in calls])
@@ -60,31 +75,35 @@ class Inbound:
         """Keep a request that is not answered at once. Raises `ProtocolError` when there is no room."""
         if call.pending:
             return
-        if self.count >= self._share_calls or self._bytes + call.size > self._share_bytes:
-            self._make_room(self.count + 1, self._bytes + call.size)
+        if (used := self._budget.used + call.size + _PER_CALL) <= self._little:
+            self._budget.used = used
+            self._bytes += call.size
+        else:
+            self._charge(call)
         call.pending = True
         call.changes_seen = self._announcer.version
         self.count += 1
-        self._bytes += call.size
         if call.id in self._by_id:
             self._by_id[call.id][call] = None
         else:
             self._by_id[call.id] = {call: None}
 
-    def take(self, size: int) -> None:
-        """Count more bytes for an open request, such as an answer. Raises `ProtocolError` if there is no
-        room.
-        """
-        self._make_room(self.count, self._bytes + size)
-        self._bytes += size
+    def take(self, size: int, who: Hashable = None) -> None:
+        """Count bytes that belong to no one call, such as a batch's. Raises `ProtocolError` without room."""
+        self._take(size, 0, who, self._limits.connection_bytes)
 
-    def give_back(self, size: int) -> None:
+    def give_back(self, size: int, who: Hashable = None) -> None:
         self._bytes -= size
+        self._budget.give_back(size, who)
 
-    def shrink(self) -> None:
-        """Return the part of the share that is not in use."""
-        if self._share_calls != self.count or self._share_bytes != self._bytes:
-            self._set_share(self.count, self._bytes)
+    def grow(self, call: ServerCall, size: int, extra: int) -> None:
+        """Count more text for an open call, and `extra` for its memory. Raises `ProtocolError` likewise."""
+        self._take(size, extra, call.principal, self._limits.connection_bytes)
+        if call not in self._charged:
+            self._budget.note(call.size + _PER_CALL, call.principal)
+            self._places.note(1, call.principal)
+        self._charged[call] = self._charged.get(call, _PER_CALL) + extra
+        call.size += size
 
     def reply(self, call: ServerCall, outcome: Object | ProtocolError) -> None:
         """End the call with its response. If that cannot be sent, raise `Misuse` and change nothing."""
@@ -153,23 +172,22 @@ class Inbound:
         else:
             self._send_short(call, error)
 
-    def _make_room(self, calls: int, size: int) -> None:
-        limits = self._limits
-        if calls > limits.running_calls + limits.waiting_calls:
+    def _charge(self, call: ServerCall) -> None:
+        limits, places, who = self._limits, self._places, call.principal
+        if self.count >= places.limit and not (self._session.shared and places.admits(self.count, 1, who)):
             raise overloaded("waiting_calls", limits.waiting_calls)
-        # A shared session serves many connections, so the limit for one does not apply to it.
-        if size > limits.connection_bytes and not self._session.shared:
-            raise overloaded("connection_bytes", limits.connection_bytes)
-        try:
-            self._set_share(max(calls, self._share_calls), max(size, self._share_bytes))
-        except ProtocolError:
-            for session in self._hub.sessions:
-                session.inbound.shrink()
-            self._set_share(calls, size)
+        extra = _PER_CALL + overhead(call.params) + (_PER_HANDLER if self._budget.used > _FEW_HANDLERS else 0)
+        most = with_reserve(limits.connection_bytes) if call.wants_reserve else limits.connection_bytes
+        self._take(call.size, extra, who, most)
+        places.note(1, who)
+        self._charged[call] = extra
 
-    def _set_share(self, calls: int, size: int) -> None:
-        self._hub.budgets.requests.take(size - self._share_bytes + _PER_CALL * (calls - self._share_calls))
-        self._share_calls, self._share_bytes = calls, size
+    def _take(self, size: int, extra: int, who: Hashable, most: int) -> None:
+        # A shared session serves many connections, so the limit for one does not apply to it.
+        if self._bytes + size > most and not self._session.shared:
+            raise overloaded("connection_bytes", self._limits.connection_bytes)
+        self._budget.take(size + extra, who)
+        self._bytes += size
 
     def _send_short(self, call: ServerCall, outcome: Object | ProtocolError) -> None:
         """Send a short response that the core wrote, without checking its size, so that this cannot fail.
@@ -212,9 +230,12 @@ class Inbound:
     def _response(self, call: ServerCall, outcome: Object | ProtocolError) -> Object:
         if not isinstance(outcome, dict):
             return response(call.id, outcome, call.peer.revision)
-        announcer = self._announcer
-        changed = call.pending and call.changes_seen != announcer.version and call.entry is not None
-        if changed and (topics := self._changed_during(call)):
+        if (
+            call.changes_seen != self._announcer.version
+            and call.pending
+            and call.entry is not None
+            and (topics := self._changed_during(call))
+        ):
             # Even a notice that is sent first can be overtaken, where a bridge puts it on another stream.
             own = outcome.get("_meta")
             outcome = {**outcome, "_meta": {**(own if type(own) is dict else {}), LISTS_CHANGED: topics}}
@@ -238,7 +259,7 @@ class Inbound:
         return [topic for topic, mark in marks.items() if mark.version and mark != passage.marks.get(topic)]
 
     def _deliver(self, call: ServerCall, message: Object, data: bytes) -> None:
-        if call.pending and call.changes_seen != self._announcer.version:
+        if call.changes_seen != self._announcer.version and call.pending:
             self._session.announce_now(call.route)
         call.link.respond(message, data, call.route)
         if call.pending:
@@ -248,9 +269,14 @@ class Inbound:
         call.pending = False
         self.count -= 1
         self._bytes -= call.size
+        if call in self._charged:
+            self._budget.give_back(call.size + self._charged.pop(call), call.principal)
+            self._places.note(-1, call.principal)
+        else:
+            self._budget.used -= call.size + _PER_CALL
         calls = self._by_id.pop(call.id)
-        if len(calls) > 1:
-            del calls[call]
+        del calls[call]
+        if calls:
             self._by_id[call.id] = calls
         if self._session.draining:
             self._session.close_if_idle()

@@ -3,6 +3,7 @@
 import heapq
 
 from ..actions import Load, Save, Scan, StoreRequest, Swap
+from ..machine.shares import Shares
 
 DEFAULT_BYTES = 256 * 1024 * 1024
 _OVERHEAD = 256
@@ -14,12 +15,16 @@ class Full(Exception):
 
 
 class Memory:
-    """Values that expire. It has no bus, so a `Publish` does nothing."""
+    """Values that expire. It has no bus, so a `Publish` does nothing.
+
+    The owners of tasks share its size as principals share any limit.
+    """
 
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self._items: dict[str, tuple[bytes, float]] = {}
         self._bytes = 0
+        self._shares = Shares(max_bytes)
         self._sweep_at = 0.0
 
     def perform(self, request: StoreRequest, now: float) -> bytes | list[bytes] | None:
@@ -50,16 +55,26 @@ class Memory:
     def _put(self, key: str, value: bytes | None, now: float, ttl: float) -> None:
         if now >= self._sweep_at:
             self._sweep(now)
-        size = self._bytes - (len(self._items[key][0]) + _OVERHEAD if key in self._items else 0)
+        growth = 0 if value is None else len(value) + _OVERHEAD
+        growth -= len(self._items[key][0]) + _OVERHEAD if key in self._items else 0
+        if not self._shares.admits(self._bytes, growth, _owner(key)):
+            raise Full
         if value is None:
             self._items.pop(key, None)
-        elif (size := size + len(value) + _OVERHEAD) > self.max_bytes:
-            raise Full
         else:
             self._items[key] = bytes(memoryview(value)), now + ttl
-        self._bytes = size
+        self._count(key, growth)
+
+    def _count(self, key: str, growth: int) -> None:
+        self._bytes += growth
+        self._shares.note(growth, _owner(key))
 
     def _sweep(self, now: float) -> None:
-        self._items = {key: item for key, item in self._items.items() if now < item[1]}
-        self._bytes = sum(len(value) + _OVERHEAD for value, _ in self._items.values())
+        for key in [key for key, (_, end) in self._items.items() if end <= now]:
+            self._count(key, -len(self._items.pop(key)[0]) - _OVERHEAD)
         self._sweep_at = now + 1 + len(self._items) / 10_000
+
+
+def _owner(key: str) -> str:
+    """A task's key is `task/OWNER/ID`."""
+    return key.rpartition("/")[0] if key.startswith("task/") else ""

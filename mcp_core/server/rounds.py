@@ -20,7 +20,7 @@ from ..errors import (
     ProtocolError,
     UrlElicitationRequired,
 )
-from ..machine.budget import json_size
+from ..machine.budget import json_size, overhead
 from ..protocol.inputs import ELICIT, METHODS_WITH_ROUNDS, answer_problem, shape_question
 from ..protocol.shapes import tool_error
 from ..text import excerpt
@@ -145,13 +145,12 @@ def _remember_elicitation(call: ServerCall, params: Object) -> None:
 
 def _send_questions(call: ServerCall, questions: dict[str, Object]) -> None:
     def answered(key: str, answer: Object) -> None:
-        size = json_size(answer)
         try:
-            call.session.inbound.take(size)
+            call.session.inbound.grow(call, json_size(answer), overhead(answer))
         except ProtocolError as refusal:
             call.answer(refusal)
             return
-        call.answers[key], call.size = answer, call.size + size
+        call.answers[key] = answer
         if questions.keys() <= call.answers.keys():
             run_again(call)
 

@@ -94,7 +94,7 @@ class ServerSession(Machine):
         self.draining = False
         self.closed = False
         self.inbound = Inbound(self)
-        self.slots = RunSlots(self.link, hub.limits.running_calls)
+        self.slots = RunSlots(self.link, hub.limits.running_calls, shared=shared)
         self.requests: Requests[None] = Requests(self.link)
         self.listeners: dict[ServerCall | None, Listener] = {}
         """The listener of each `subscriptions/listen` call, and under None that of the handshake era."""
@@ -139,7 +139,7 @@ class ServerSession(Machine):
             return self._receive(message, self.link, route, principal, size, via)
         else:
             revision = self.peer.revision if self.peer else PLAIN_JSON_RPC
-            batch = open_batch(message, size, self.link, self.inbound, revision, self.hub.limits)
+            batch = open_batch(message, size, self.link, self.inbound, revision, self.hub.limits, principal)
             if isinstance(batch, Malformed):
                 self._receive(batch, self.link, route, principal, 0, via)
             else:
@@ -334,13 +334,15 @@ class ServerSession(Machine):
         size = memory_size([peer.capabilities, peer.info])
         if self.inbound.count:  # Open calls keep the handshake that they began under.
             size += self.handshake_bytes
-        self.hub.budgets.sessions.take(size - self.handshake_bytes)
+        listener = self.own_listener()
+        if not self.handshake_bytes and not listener.uris:
+            listener.holder = principal
+        self.hub.budgets.sessions.take(size - self.handshake_bytes, listener.holder)
         self.handshake_bytes = size
         self.peer, self._last_revision = peer, peer.revision
         # This era has no listens, so a client gets the notices of each extension that it declares.
         known = [each for name, each in self.hub.added.items() if name in offered(peer.capabilities)]
         known = [each for each in known if not each.stateless_only]
-        listener = self.own_listener()
         listener.principal = principal
         listener.broadcasts = frozenset(method for each in known for method in each.filters.values())
         topics = [kind.topic for each in known for kind in each.lists if kind.notice]
@@ -493,11 +495,10 @@ class ServerSession(Machine):
             task.cancel("The session that owned the task has closed")
         self.requests.fail_all(ConnectionLost("the connection closed"))
         if None in self.listeners:
+            self.hub.budgets.sessions.give_back(self.handshake_bytes, self.listeners[None].holder)
             self.hub.announcer.remove(self.listeners.pop(None))
         self.tasks.clear()
         self._elicitations.clear()
-        self.inbound.shrink()
-        self.hub.budgets.sessions.give_back(self.handshake_bytes)
         del self.hub.sessions[self]
         for interceptor in self.hub.chain:
             interceptor.session_closed(self)

@@ -1,11 +1,13 @@
-"""Limits how many handlers run at once. The other calls wait, first come first served."""
+"""Limits how many handlers run at once. The other calls wait, and their principals take turns."""
 
 import itertools
 from collections import OrderedDict
+from collections.abc import Hashable
 
 from ..actions import Invoke
 from ..machine.agenda import Agenda, Timer
 from ..machine.link import Link
+from ..machine.shares import Shares
 from ..protocol.shapes import tool_error
 from .call import QUEUED, RUNNING, Phase, ServerCall
 
@@ -14,27 +16,49 @@ _AT_ONCE = 32
 
 
 class RunSlots:
-    """A fixed number of slots and the queue for them. No call starts while the link's peer is not reading."""
+    """A fixed number of slots and the queue for them. No call starts while the link's peer is not reading.
 
-    __slots__ = ("_agenda", "_link", "_postponed", "_queue", "_slots", "_timer", "running")
+    Slots that are `shared` serve many principals, and have a reserve for those who hold few.
+    """
 
-    def __init__(self, link: Link, slots: int) -> None:
+    __slots__ = (
+        "_agenda",
+        "_counted",
+        "_free",
+        "_link",
+        "_postponed",
+        "_queue",
+        "_shared",
+        "_shares",
+        "_timer",
+        "running",
+    )
+
+    def __init__(self, link: Link, slots: int, *, shared: bool = False) -> None:
         self._link = link
         self._agenda = link.agenda
-        self._slots = slots
+        self._shared = shared
+        self._shares = Shares(slots)
+        self._free = self._shares.uncounted if shared else slots
+        """So many calls run without a look at the shares."""
         self.running = 0
-        self._queue: OrderedDict[ServerCall, None] = OrderedDict()
+        self._counted: set[ServerCall] = set()
+        self._queue: OrderedDict[Hashable, OrderedDict[ServerCall, None]] = OrderedDict()
+        """The waiting calls of each principal. The principal whose turn is next comes first."""
         self._postponed: dict[ServerCall, None] = {}
         """Calls whose handlers the driver did not start. Each keeps its slot, and gets another `Invoke`."""
         self._timer: Timer | None = None
 
     def enter(self, call: ServerCall) -> None:
         call.slots = self
-        if self.running < self._slots and not (self._queue or self._postponed or self._link.congested):
+        if self.running < self._free and not (self._queue or self._postponed or self._link.congested):
+            self._start(call)
+        elif not (self._postponed or self._link.congested) and self._may_pass(call):
+            self._count(call)
             self._start(call)
         else:
             call.phase = QUEUED
-            self._queue[call] = None
+            self._queue.setdefault(call.principal, OrderedDict())[call] = None
 
     def postpone(self, call: ServerCall) -> bool:
         if self._link.congested:
@@ -47,30 +71,63 @@ class RunSlots:
             call.slots.left(call, RUNNING)
         call.slots = self
         self.running += 1
+        self._count(call)
 
     def left(self, call: ServerCall, was: Phase) -> None:
         """Free the slot, or the place in the queue, of a call that has just left the phase `was`."""
         if was is RUNNING:
             self.running -= 1
-            if self._queue or self._postponed:
+            if self._counted or self._queue or self._postponed:
+                if call in self._counted:
+                    self._counted.remove(call)
+                    self._shares.note(-1, call.principal)
                 self._postponed.pop(call, None)
                 self.resume()
         elif was is QUEUED:
-            del self._queue[call]
+            self._dequeue(call)
 
     def resume(self) -> None:
         # More results would only pile up behind a peer that is not reading.
         if self._postponed:
             self._invoke_again()
-        while self._queue and self.running < self._slots and not (self._postponed or self._link.congested):
-            self._start(self._queue.popitem(last=False)[0])
+        while self._queue and not (self._postponed or self._link.congested) and (call := self._next()):
+            self._queue.move_to_end(call.principal)
+            self._dequeue(call)
+            self._count(call)
+            self._start(call)
 
     def shut(self) -> None:
         """Start nothing more, so that aborting one call does not invoke the next."""
-        self._slots = 0
+        self._free = self._shares.limit = self._shares.ceiling = 0
         self._postponed.clear()
         if self._timer is not None:
             self._timer.stop()
+
+    def _may_pass(self, call: ServerCall) -> bool:
+        """Whether a new call starts at once. Whoever waits has been passed over by the shares already."""
+        if self.running >= self._shares.ceiling:
+            return False
+        return call.wants_reserve or (call.principal not in self._queue and self._admits(call.principal))
+
+    def _next(self) -> ServerCall | None:
+        for who, calls in self._queue.items() if self.running < self._shares.ceiling else ():
+            if self._admits(who):
+                return next(iter(calls))
+        return None
+
+    def _admits(self, who: Hashable) -> bool:
+        return self._shares.admits(self.running, 1, who) if self._shared else self.running < self._free
+
+    def _count(self, call: ServerCall) -> None:
+        if self._shared:
+            self._counted.add(call)
+            self._shares.note(1, call.principal)
+
+    def _dequeue(self, call: ServerCall) -> None:
+        calls = self._queue[call.principal]
+        del calls[call]
+        if not calls:
+            del self._queue[call.principal]
 
     def _invoke_again(self) -> None:
         self._timer = self._timer or Timer(self._agenda, self.resume)

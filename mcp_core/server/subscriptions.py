@@ -49,11 +49,11 @@ def listen(call: ServerCall) -> None:
     tasks = [task for id in dict.fromkeys(task_ids) if (task := hub.tasks.live(call, id))]
     listener = Listener(call.link, call.route, call.id)
     listener.principal, listener.broadcasts = call.principal, frozenset(filters.values())
-    size = overhead(call.params)
-    hub.budgets.sessions.take(size)
+    listener.holder, size = call.principal, overhead(call.params)
+    hub.budgets.sessions.take(size, call.principal)
 
     def stop() -> None:
-        hub.budgets.sessions.give_back(size)
+        hub.budgets.sessions.give_back(size, call.principal)
         hub.announcer.remove(listener)
         session.listeners.pop(call, None)
         for task in tasks:

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from ..actions import Save
 from ..errors import INTERNAL_ERROR, CallError, ConnectionLost, ProtocolError
 from ..machine.agenda import Timer
-from ..machine.budget import json_size, memory_size, overhead, overloaded
+from ..machine.budget import memory_size, overhead, overloaded
 from ..machine.link import Link
+from ..machine.shares import Shares
 from ..protocol.tasks import CANCELLED, COMPLETED, FAILED, INPUT_REQUIRED, STATUS_NOTICE, WORKING, related
 from ..text import excerpt
 from ..wire.codec import Object, canonical, is_number, member, snapshot
@@ -43,7 +44,8 @@ class TaskHost:
     def __init__(self, hub: Hub) -> None:
         self.hub = hub
         self.tasks: dict[str, LiveTask] = {}
-        self.slots = RunSlots(Link(hub.agenda), hub.limits.running_calls)
+        self.slots = RunSlots(Link(hub.agenda), hub.limits.running_calls, shared=True)
+        self.shares = Shares(hub.limits.tasks)
 
     def live(self, call: ServerCall, task_id: str) -> LiveTask | None:
         return self.tasks.get(owner_prefix(call) + task_id)
@@ -51,12 +53,12 @@ class TaskHost:
     def start(self, call: ServerCall, refusal: Object | None = None) -> None:
         """Make a task of a new call or a running one. With `refusal`, that is its result and nothing runs."""
         limits = self.hub.limits
-        if len(self.tasks) >= limits.tasks:
+        if not self.shares.admits(len(self.tasks), 1, call.principal):
             raise overloaded("tasks", limits.tasks)
         call.hold()
         # A task keeps the client's handshake too, and may outlive its session.
         size = call.size + overhead(call.params) + call.session.handshake_bytes
-        self.hub.budgets.tasks.take(size)
+        self.hub.budgets.tasks.take(size, call.principal)
         if call.phase is RUNNING:
             self.slots.adopt(call)
         requested = member(call.params, "task", "ttl") if call.peer.revision.tasks == "core" else None
@@ -99,6 +101,7 @@ class LiveTask:
         self._expiry = Timer(self._hub.agenda, self._expire)
         self._expiry.start(record.ttl)
         host.tasks[self._key] = self
+        host.shares.note(1, call.principal)
         if call.principal is None and not call.peer.revision.stateless:
             call.session.tasks[self] = None
         created = write_created(record, call.peer.revision, record.created)
@@ -124,9 +127,9 @@ class LiveTask:
         kept = snapshot(
             outcome.to_wire() if isinstance(outcome, ProtocolError) else outcome, self._hub.limits
         )
-        size = json_size(kept)
+        size = memory_size(kept)
         try:
-            self._hub.budgets.results.take(size)
+            self._hub.budgets.results.take(size, self._call.principal)
             self._result_size = size
         except ProtocolError as refusal:
             outcome, kept = refusal, refusal.to_wire()
@@ -171,7 +174,7 @@ class LiveTask:
         answers = accepted(responses, {key: asked["method"] for key, asked in self.record.questions.items()})
         size = sum(map(memory_size, answers.values()))
         try:
-            self._hub.budgets.tasks.take(size)
+            self._hub.budgets.tasks.take(size, self._call.principal)
         except ProtocolError as refusal:
             self.finish(refusal)
             return
@@ -201,10 +204,11 @@ class LiveTask:
 
     def forget(self) -> None:
         self._expiry.stop()
-        self._hub.budgets.tasks.give_back(self.size)
-        self._hub.budgets.results.give_back(self._result_size)
+        self._hub.budgets.tasks.give_back(self.size, self._call.principal)
+        self._hub.budgets.results.give_back(self._result_size, self._call.principal)
         self.size = self._result_size = 0
-        self._host.tasks.pop(self._key, None)
+        if self._host.tasks.pop(self._key, None) is not None:
+            self._host.shares.note(-1, self._call.principal)
         self._call.session.tasks.pop(self, None)
 
     def _carrying_call(self) -> ServerCall | None:

@@ -40,6 +40,10 @@ class LineReader:
         """A last line with no newline."""
         return self.feed(b"\n")
 
+    @property
+    def unparsed(self) -> int:
+        return self._framer.unparsed
+
     def clear(self) -> None:
         self._framer.finish()
 
@@ -75,6 +79,10 @@ class LineFramer:
         self._partial.clear()
         self._head = None
         return line if head is None else Oversize(head, line)
+
+    @property
+    def unparsed(self) -> int:
+        return len(self._partial)
 
     def _keep(self, piece: bytes) -> None:
         self._partial += piece

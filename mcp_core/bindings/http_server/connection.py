@@ -9,12 +9,14 @@ from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import TYPE_CHECKING
 
+from ...actions import Violation
 from ...machine.agenda import Timer
 from ..channel import Channel
 from ..headers import Headers
 from .exchange import SLICE, Exchange
+from .intake import STRANGER
 from .parsing import Head, Reader, RequestReader
-from .refusals import Refusal, busy
+from .refusals import Refusal
 from .server import HttpServer
 
 if TYPE_CHECKING:
@@ -52,6 +54,8 @@ class HttpConnection(Channel):
         self._unsent: deque[memoryview] = deque()
         self._head_sent = self._chunked = self._closing = self._lingering = self._writing = False
         self._active_at = 0.0
+        self._unparsed = 0
+        """The bytes that it holds of a head, a pipelined request or a WebSocket's message."""
         self._timer = Timer(self.agenda, self._check_peer)
 
     @property
@@ -63,9 +67,10 @@ class HttpConnection(Channel):
     def connection_made(self, *, now: float) -> None:
         self.agenda.now = self._active_at = now
         self._timer.start(self._limits.peer_timeout)
-        self._server.connections[self] = None
-        if len(self._server.connections) > self._limits.http_connections:
-            self._refuse(busy("http_connections", self._limits.http_connections))
+        try:
+            self._server.connections.add(self)
+        except Refusal as refusal:
+            self._refuse(refusal)
 
     def receive_data(self, data: bytes, *, now: float) -> None:
         self.agenda.now = now
@@ -73,12 +78,16 @@ class HttpConnection(Channel):
             return
         if self._upgraded is not None:
             self._upgraded.receive_data(data, now)
+            self._unparsed += len(data)  # Most of that is parsed already, so look only now and then.
+            if self._unparsed > self._server.small_upload:
+                self._hold(self._upgraded.unparsed)
         elif self._reader is not None:
             if self._reader.has_head:  # A head has one deadline for all of it, however it trickles in.
                 self._active_at = now
             self._read(self._reader, data)
         elif not self._closing:
             self._early += data
+            self._hold(self._unparsed + len(data))
 
     def receive_eof(self, *, now: float) -> None:
         """A whole response is still written. Before that, a half-close cannot be told from leaving."""
@@ -93,7 +102,8 @@ class HttpConnection(Channel):
     def connection_lost(self, reason: str, *, now: float) -> None:
         self.agenda.now = now
         self._timer.stop()
-        self._server.connections.pop(self, None)
+        self._server.connections.remove(self)
+        self._hold(0)
         self.abort()
         for inner in (self._answered, self._exchange, self._upgraded):
             if inner is not None:
@@ -159,10 +169,22 @@ class HttpConnection(Channel):
             self._refuse(refusal)
             return
         exchange = self._exchange
+        if exchange is None:
+            self._hold(self._unparsed + len(data))
         expects = exchange is not None and exchange.headers.pop("expect", "").lower() == "100-continue"
         if expects and self._head is not None and not self._head.http_1_0:
             self.outbox.put(b"HTTP/1.1 100 Continue\r\n\r\n")
             self.wake()
+
+    def _hold(self, size: int) -> None:
+        """Count bytes that no exchange has as an upload. If they do not fit, the connection ends."""
+        server, before, self._unparsed = self._server, self._unparsed, size
+        if max(before, size) > server.small_upload:
+            try:
+                server.uploads.count(self, size, server.connections.get(self, STRANGER))
+            except Refusal as refusal:
+                self.agenda.emit(Violation("unfinished-input", f"a peer was disconnected: {refusal.message}"))
+                self.abort()
 
     def _resume_reading(self) -> None:
         """Go on with the request's body, now that its token has been checked."""
@@ -227,7 +249,7 @@ class HttpConnection(Channel):
     def _render_head(self, exchange: Exchange, status: int) -> bytes:
         headers: Headers = exchange.response_headers
         headers["date"] = _date(self._server.hub.wall_clock() // 1)
-        if self._closing or self._server.draining:
+        if self._closing or self._server.draining or exchange.close_after:
             self._closing, headers["connection"] = True, "close"
         self._head_sent, self._chunked = True, exchange.streaming and not (self._head and self._head.http_1_0)
         if self._chunked:
@@ -238,6 +260,8 @@ class HttpConnection(Channel):
     def _next_request(self) -> None:
         self._answered, self._exchange, self._head = self._exchange, None, None
         self._head_sent = False
+        if self._unparsed:
+            self._hold(0)
         if self._lingering:
             self._timer.start(_LINGER)
         elif self._closing:

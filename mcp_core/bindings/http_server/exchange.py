@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ...actions import Send
 from ...errors import ProtocolError
 from ...machine.agenda import Timer
+from ...machine.unread import NOTABLE
 from ...principal import Principal
 from ...server.storage import is_outage
 from ...wire.codec import encode
@@ -15,7 +16,7 @@ from ...wire.envelope import Id
 from ...wire.sse import HEARTBEAT
 from ..channel import Channel
 from ..headers import JSON, SSE, Accept, Headers, parse_accept
-from .refusals import Refusal, busy, too_large
+from .refusals import Refusal, too_large
 
 if TYPE_CHECKING:
     from .pages import Page, Route
@@ -56,6 +57,8 @@ class Exchange(Channel):
     on_relieved: Callable[[], None] | None = None
     on_unread: Callable[[int], None] | None = None
     """Called with the change, in bytes, whenever the unread output grows or shrinks."""
+    close_after = False
+    """Its connection has no place on the server, and must not be kept for another request."""
     _unread = 0
     _active_at = 0.0
     _heartbeat: Timer | None = None
@@ -83,14 +86,16 @@ class Exchange(Channel):
     def receive_data(self, data: bytes, *, now: float) -> None:
         if self._body is None:
             return
-        self.made_progress(now=now)
+        self.agenda.now = self._active_at = now
         self._body.append(data)
         self._size += len(data)
-        self._server.uploading += len(data)
         if self._size > self._limits.message_bytes:
             self.refuse(too_large(self._limits.message_bytes))
-        elif self._server.uploading > self._limits.upload_bytes:
-            self.refuse(busy("upload_bytes", self._limits.upload_bytes))
+        elif self._size > self._server.small_upload:
+            try:
+                self._server.uploads.count(self, self._size, self.principal)
+            except Refusal as refusal:
+                self.refuse(refusal)
 
     def receive_eof(self, *, now: float) -> None:
         self.agenda.now = now
@@ -138,6 +143,13 @@ class Exchange(Channel):
 
     def admit(self, principal: Principal) -> None:
         self.principal, self._active_at = principal, self.agenda.now
+        if self.carrier is not None:
+            try:
+                self._server.connections.assign(self.carrier, principal)
+            except Refusal as refusal:
+                self.close_after = True
+                self.refuse(refusal)
+                return
         self.wake()
         # That `Wake` asked for the body. Setting the status must give another.
         self._awake = False
@@ -161,7 +173,8 @@ class Exchange(Channel):
         self.status = status
         if body:
             self.response_headers["content-type"] = content_type
-            self._put(body)
+            # The copy frees orjson's buffer, which is many times as large.
+            self._put(body if len(body) < NOTABLE else bytes(memoryview(body)))
         if status != 204:
             self.response_headers["content-length"] = str(len(body))
         self.finish()
@@ -197,7 +210,7 @@ class Exchange(Channel):
             self.wake()
 
     def overflow(self) -> None:
-        self._overflow(self._limits.connection_bytes)
+        self.shed("connection_bytes", self._limits.connection_bytes)
         self._count_unread()
 
     def finish(self) -> None:
@@ -212,9 +225,15 @@ class Exchange(Channel):
         self._count_unread()
 
     def _count_unread(self) -> None:
-        change, self._unread = self.outbox.size - self._unread, self.outbox.size
-        if change and self.on_unread is not None:
-            self.on_unread(change)
+        before, size = self._unread, self.outbox.size
+        if size != before:
+            self._unread = size
+            if self.on_unread is not None:
+                self.on_unread(size - before)
+            if size + before >= NOTABLE:
+                self._server.hub.budgets.unread.count(
+                    self, self._unread * (self._unread >= NOTABLE), self.principal
+                )
 
     def _check_peer(self) -> None:
         timeout, now = self._limits.peer_timeout, self.agenda.now
@@ -256,8 +275,9 @@ class Exchange(Channel):
 
     def _drop_body(self) -> None:
         if self._body is not None:
-            self._server.uploading -= self._size
             self._body = None
+            if self._size > self._server.small_upload:
+                self._server.uploads.count(self, 0, None)
 
     def _relieved(self) -> None:
         if self.on_relieved is not None:

@@ -26,6 +26,7 @@ class LegacySession(Link):
     """The link of one HTTP+SSE session. As on a pipe, all output is in one order. It ends with its stream."""
 
     def __init__(self, server: HttpServer, exchange: Exchange) -> None:
+        server.take_place(exchange.principal)
         super().__init__(server.agenda)
         self.principal = exchange.principal
         self.session = ServerSession(server.hub, self)
@@ -61,7 +62,7 @@ class LegacySession(Link):
 
     def close(self, session: object) -> None:
         self._exchange.finish()
-        self._server.sessions.pop(self.session.id, None)
+        self._server.forget(self)
 
     def _relieved(self) -> None:
         self.congested = False

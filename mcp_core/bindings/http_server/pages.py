@@ -8,6 +8,7 @@ import attrs
 
 from ...actions import Routed
 from ...errors import ProtocolError
+from ...machine.shares import Shares
 from ...server.hub import Hub
 from ..headers import Headers
 from .exchange import Exchange
@@ -40,17 +41,19 @@ class RoutedRequests:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
         self._running = 0
+        self._shares = Shares(hub.limits.running_calls)
 
     def start(self, route: Route, exchange: Exchange, body: bytes, size: int) -> None:
         """Raises `Refusal` when there is no room."""
         hub = self._hub
-        if self._running >= hub.limits.running_calls:
+        if not self._shares.admits(self._running, 1, exchange.principal):
             raise busy("running_calls", hub.limits.running_calls)
         try:
-            hub.budgets.requests.take(size)
+            hub.budgets.requests.take(size, exchange.principal)
         except ProtocolError as full:
             raise Refusal(503, full.message, full.code, {"retry-after": "10"}) from None
         self._running += 1
+        self._shares.note(1, exchange.principal)
         hub.agenda.emit(Routed(route.target, exchange, body, functools.partial(self._answer, exchange, size)))
 
     def _answer(
@@ -58,7 +61,8 @@ class RoutedRequests:
     ) -> None:
         self._hub.agenda.now = now
         self._running -= 1
-        self._hub.budgets.requests.give_back(size)
+        self._shares.note(-1, exchange.principal)
+        self._hub.budgets.requests.give_back(size, exchange.principal)
         if not exchange.finished:
             exchange.response_headers.update(headers)
             exchange.respond(status, body, headers.get("content-type", "application/octet-stream"))

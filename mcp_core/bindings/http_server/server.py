@@ -8,18 +8,19 @@ from urllib.parse import parse_qs
 from ...actions import Violation
 from ...errors import INTERNAL_ERROR, Misuse, ProtocolError, check_type
 from ...machine.agenda import Machine
+from ...machine.budget import Budget
 from ...principal import Principal
 from ...protocol.eras import unsupported
 from ...server.hub import Hub
 from ...server.session import ServerSession
 from ...wire.envelope import IncomingRequest, Malformed, parse
 from ...wire.frames import read
-from ..channel import Channel
 from ..headers import JSON, PROTOCOL_VERSION, SESSION_ID, gather, media_type
 from ..pipe_server import PipeServer
 from .delayed_status import DelayedStatuses
 from .exchange import Exchange
 from .guard import check_head, cors_headers
+from .intake import Connections, Uploads
 from .legacy_sse import LegacySession
 from .pages import Page, Route, RoutedRequests
 from .protocols import Authenticator, SessionFinder
@@ -45,11 +46,14 @@ class HttpServer(Machine):
         self.settings = settings or HttpSettings()
         check_type("settings", self.settings, HttpSettings)
         self.sessions: dict[str, HttpSession | LegacySession] = {}
-        self.connections: dict[Channel, None] = {}
+        self.connections = Connections(hub.limits, protected=self.settings.protection is not None)
         """The open `HttpConnection`s. Under ASGI and WSGI there are none."""
         self.replay = Replay(hub.agenda, hub.limits)
         self.delayed_statuses = DelayedStatuses(hub.agenda, hub.limits.status_hold)
-        self.uploading = 0
+        self.uploads = Uploads(hub.limits)
+        self.small_upload = min(4096, hub.limits.upload_bytes // 1024)
+        """So much of a message is part of what any connection costs, and is not counted."""
+        self._places = Budget(hub.limits, "http_sessions")
         self.draining = False
         self._stateless = Stateless(hub)
         self._no_sessions = all(revision.stateless for revision in hub.revisions.values())
@@ -69,6 +73,10 @@ class HttpServer(Machine):
         self._authenticator: Authenticator | None = None
         if self.settings.protection is not None:
             self._authenticator = self.settings.protection.authenticator(self)
+
+    @property
+    def uploading(self) -> int:
+        return self.uploads.used
 
     def open(
         self,
@@ -244,7 +252,6 @@ class HttpServer(Machine):
             if request is not None and request.method == "subscriptions/listen":
                 exchange.end_with_token(exchange.principal)
         elif request is not None and request.method == "initialize" and request.id is not None:
-            self.check_room()
             session = (
                 self._finder.new_session(exchange) if self._finder else HttpSession(self, exchange.principal)
             )
@@ -262,7 +269,6 @@ class HttpServer(Machine):
             if session is not None:
                 session.get(exchange)
             else:
-                self.check_room()
                 legacy = LegacySession(self, exchange)
                 self.sessions[legacy.session.id] = legacy
             exchange.end_with_token(exchange.principal)
@@ -303,10 +309,16 @@ class HttpServer(Machine):
             raise no_such_session()
         return session
 
-    def check_room(self) -> None:
-        limit = self.hub.limits.http_sessions
-        if len(self.sessions) >= limit:
-            raise busy("http_sessions", limit)
+    def take_place(self, principal: Principal | None) -> None:
+        """For a session that is about to open. Raises `Refusal` when there is no room."""
+        try:
+            self._places.take(1, principal)
+        except ProtocolError:
+            raise busy("http_sessions", self._places.limit) from None
+
+    def forget(self, session: HttpSession | LegacySession) -> None:
+        self.sessions.pop(session.session.id, None)
+        self._places.give_back(1, session.principal)
 
     def check_open(self) -> None:
         if self.draining or self._stateless.session.closed:

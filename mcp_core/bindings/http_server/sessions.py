@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from ...actions import Send
+from ...actions import Send, Violation
 from ...errors import Unsupported
 from ...machine.agenda import Timer
 from ...machine.link import Link
+from ...machine.unread import NOTABLE
 from ...principal import Principal
 from ...protocol.lists import KINDS, NOTICES
 from ...server.session import ServerSession
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from .server import HttpServer
 
 _NOTICE_FOR_LIST = {kind.method: NOTICES[kind.topic] for kind in KINDS.values()}
+_PER_MISSED = 768
+"""Roughly what Python spends on a message that waits, beyond its text, which it holds twice."""
 
 
 class HttpSession(Link):
@@ -55,6 +58,7 @@ class HttpSession(Link):
     exchanges = True
 
     def __init__(self, server: HttpServer, principal: Principal | None) -> None:
+        server.take_place(principal)
         super().__init__(server.agenda)
         self.principal = principal
         self.replay = server.replay
@@ -191,7 +195,16 @@ class HttpSession(Link):
             self.replay.forget(stream)
         for table in (self.streams, self._missed, self._unconfirmed):
             table.clear()
-        self._server.sessions.pop(self.session.id, None)
+        self._missed_bytes = 0
+        self._count_missed()
+        self._server.forget(self)
+
+    def shed(self, limit: str, value: int) -> None:
+        """Drop what waits for a stream, except list notices."""
+        detail = f"messages for a client with no stream were dropped, at the limit {limit}, which is {value}"
+        self.agenda.emit(Violation("unread-output", detail))
+        for key in [key for key, kept in self._missed.items() if not _is_list_notice(kept)]:
+            self._missed_bytes -= len(self._missed.pop(key).data)
 
     def _send_on_any_stream(self, send: Send) -> None:
         if self._own is not None and self.has_get_stream:
@@ -229,12 +242,18 @@ class HttpSession(Link):
         while len(self._missed) > limits.subscriptions or self._missed_bytes > limits.connection_bytes:
             oldest = next((key for key, kept in self._missed.items() if not _is_list_notice(kept)), None)
             if oldest is None:
-                return
+                break
             self._take_missed(oldest)
+        self._count_missed()
+
+    def _count_missed(self) -> None:
+        size = 2 * self._missed_bytes + _PER_MISSED * len(self._missed)
+        self._server.hub.budgets.unread.count(self, size if size >= NOTABLE else 0, self.principal)
 
     def _take_missed(self, key: Hashable) -> Send:
         send = self._missed.pop(key)
         self._missed_bytes -= len(send.data)
+        self._count_missed()
         return send
 
     def _catch_up(self, stream: Stream) -> None:
@@ -244,7 +263,7 @@ class HttpSession(Link):
         from that on purpose, since the lists of a client with no GET stream would otherwise stay stale.
         """
         for key, send in list(self._missed.items()):
-            if stream.can_carry(send):
+            if key in self._missed and stream.can_carry(send):
                 self._write(stream, self._take_missed(key))
 
     def _write(self, stream: Stream, send: Send) -> None:

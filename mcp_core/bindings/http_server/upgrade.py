@@ -40,6 +40,10 @@ class Upgraded:
     def wants_data(self) -> bool:
         return self._pipe.wants_data
 
+    @property
+    def unparsed(self) -> int:
+        return self._pipe.unparsed
+
     def receive_data(self, data: bytes, now: float) -> None:
         self._pipe.receive_data(self._wire.decode(data), now=now)
 

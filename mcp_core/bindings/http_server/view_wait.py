@@ -21,7 +21,7 @@ def when_view_is_known(hub: Hub, exchange: Exchange, size: int, serve: Callable[
     outcome: list[bool] = []
 
     def go_on() -> None:
-        hub.budgets.requests.give_back(size)
+        hub.budgets.requests.give_back(size, exchange.principal)
         if not exchange.finished:
             serve() if outcome[0] else _refuse(exchange, undecided())
 
@@ -31,7 +31,7 @@ def when_view_is_known(hub: Hub, exchange: Exchange, size: int, serve: Callable[
 
     timer = Timer(hub.agenda, go_on)
     try:
-        hub.budgets.requests.take(size)
+        hub.budgets.requests.take(size, exchange.principal)
         view.waiters[exchange] = known
     except ProtocolError as refusal:
         _refuse(exchange, refusal)

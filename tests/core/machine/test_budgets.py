@@ -29,7 +29,8 @@ def names(error, limit):
 
 def assert_all_is_given_back(hub):
     hub.close(now=hub.agenda.now)
-    assert [budget.used for budget in vars(hub.budgets).values()] == [0] * 4
+    assert [budget.used for budget in vars(hub.budgets).values()] == [0] * 5
+    assert not any(budget.held for budget in vars(hub.budgets).values())
 
 
 def accept(word):
@@ -51,7 +52,7 @@ def kept_by(work):
 def test_stateless_clients_share_the_servers_bytes_and_not_one_connections():
     site = Site(connection_bytes=LIMIT // 2, server_bytes=LIMIT)
     site.put(tool())
-    visits = [site.modern("tools/call", name="t", arguments={"text": HALF}) for _ in range(3)]
+    visits = [site.modern("tools/call", name="t", arguments={"text": HALF[:43_000]}) for _ in range(3)]
     assert len(site.invoked) == 2
     assert names(visits[2].error(), "server_bytes")
 
@@ -71,7 +72,7 @@ def test_small_requests_count_for_what_they_cost():
     wire = Wire(OLD, server_bytes=LIMIT)
     for _ in range(100):
         wire.request("tools/call", name="t")
-    assert len(wire.world.invoked) > 80
+    assert len(wire.world.invoked) == 75
     assert names(wire.read()[-1]["error"], "server_bytes")
 
 
