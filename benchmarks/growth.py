@@ -13,7 +13,7 @@ import anyio
 import orjson
 
 from mcp_adapters import Client, Limits, Server
-from mcp_core import Entry, PipeServer
+from mcp_core import CatalogChanged, Entry, PipeServer
 
 from .core import SCHEMA, new_hub
 from .pipe_load import GREETING, META, BadReply
@@ -36,6 +36,32 @@ async def _tools(count):
         await client.call_tool("echo0", {"text": ""})  # Its result comes after the notice.
         while len(await client.tools()) != count:
             await anyio.sleep(0.001)
+        return time.perf_counter() - start
+
+
+async def _watched_tools(count):
+    """Add them one at a time, while a client in the same process reads the list after every change."""
+    server = Server("tools")
+
+    async def add():
+        for number in range(count):
+            server.add_tool(echo, name=f"echo{number}")
+            await anyio.sleep(0)
+
+    async with Client(server) as client, anyio.create_task_group() as group:
+        start = time.perf_counter()
+        group.start_soon(add)
+        async for event in client.events():
+            if isinstance(event, CatalogChanged) and len(await client.tools()) == count:
+                return time.perf_counter() - start
+
+
+async def _subscriptions(count):
+    """One after another, in 2026-07-28."""
+    async with Client(Server("notes")) as client:
+        start = time.perf_counter()
+        for number in range(count):
+            await client.subscribe(f"notes://{number}")
         return time.perf_counter() - start
 
 
@@ -139,6 +165,8 @@ def works():
         return []
     return [
         _work("tools", _tools, 1000),
+        _work("tools added while a client watches", _watched_tools, 2000, "2,000", "20,000"),
+        _work("subscriptions", _subscriptions, 300, "300", "3,000"),
         _work("listeners for one change", _listeners, 1000),
         _work("size of a message", _message, 10**6, "1 MB", "10 MB"),
         _work("calls in flight", _calls, 1000),

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from .entry import Entry
     from .views import Views
 
+_REST_PER_ITEM = 0.0001
+"""Seconds between two notices of a list, for each of its items. Every notice has the whole list fetched
+again, so without this a long list that keeps changing would take all the time that there is."""
 _PER_URI = 320
 """Roughly what Python spends on a subscription, beyond its URI."""
 
@@ -255,6 +258,10 @@ class Announcer:
         for listener in self._listeners if views is None else filter(views.known, list(self._listeners)):
             if topic in listener.told and self._catch_up(listener, topic):
                 listener.deliver(written(listener.subscription))
+        listed = self._registry.entries.items()
+        self._lists[topic].rest(
+            _REST_PER_ITEM * sum(len(each) for kind, each in listed if kind.topic == topic)
+        )
 
     def _announce_updates(self) -> None:
         for listener in list(self._with_updates):

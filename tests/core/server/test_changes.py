@@ -165,3 +165,14 @@ def test_replacing_a_listen_loses_no_change_that_was_being_debounced():
 def test_removing_from_an_unknown_list_is_misuse():
     with pytest.raises(Misuse, match="the kind must be one of"):
         World().remove("t", "tool")
+
+
+def test_a_long_list_is_announced_promptly_at_first_and_then_as_seldom_as_it_is_long():
+    world = World()
+    for number in range(10_000):
+        world.put(Entry("prompts", {"name": f"p{number}"}))
+    wire, heard = Wire(NEW, world).listen(), []
+    for step in range(30):
+        world.put(Entry("prompts", {"name": f"new{step}"}))
+        heard += [step for _ in wire.read(after=0.1)]
+    assert len(heard) == 3 and heard[0] == 0
