@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from attrs import define, field
 
@@ -387,6 +387,23 @@ class Reported:
     message: str
 
 
+@define
+class Audited:
+    """A line for a gateway's audit log: a call has ended, or a request was refused."""
+
+    record: Object
+
+
+@define
+class Offered:
+    """For a gateway's file of pins. Apply it with `pin_file.note`, and give the file to `set_pins`."""
+
+    backend: str
+    offers: dict[str, Object]
+    why: Literal["first", "changed", "missing"]
+    """They are all that a new backend offers, all that is withheld now, or withheld and not in the file."""
+
+
 @define(eq=False)
 class Relaying:
     """On an observed hub, `back` waits to be sent. Call `proceed(meta, now=now)` with its `_meta`."""
@@ -446,6 +463,8 @@ Action: TypeAlias = (
     | ElicitationCompleted
     | Authorize
     | Reported
+    | Audited
+    | Offered
     | Relaying
     | Relayed
 )

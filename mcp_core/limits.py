@@ -132,6 +132,10 @@ class Limits:
     """Lines a second that one backend may put in a gateway's log."""
     own_connections: int = 256
     """Connections to one backend that a gateway makes for single clients."""
+    rate_counters: int = 100_000
+    """Pairs of a caller and a tool whose calls a gateway counts at once, for each of its rates."""
+    audit_bytes: int = 64 * _MIB
+    """Lines of a gateway's audit log that wait for the disk."""
 
     # Other short waits for what a peer may never send. A program sets them all with `probe_timeout`.
 

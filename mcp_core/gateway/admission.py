@@ -19,11 +19,11 @@ from ..text import excerpt
 from ..wire.codec import member
 from ..wire.params import object_param, string_param, strings_param
 from . import facade
+from .access import Access
 from .backend import DOWN, UP, Backend
 from .catalog import Catalog
 from .clients import owner_of
 from .connection import Connection, after
-from .instructions import joined_instructions
 from .naming import own_name
 from .subscriptions import SharedSubscriptions
 
@@ -43,6 +43,7 @@ class Admission:
         hub: Hub,
         backends: Mapping[str, Backend],
         catalog: Catalog,
+        access: Access,
         subscriptions: SharedSubscriptions,
         *,
         single: bool,
@@ -53,11 +54,12 @@ class Admission:
         self._hub = hub
         self._backends = backends
         self._catalog = catalog
+        self._access = access
         self._subscriptions = subscriptions
         self._steps: dict[ServerCall, int] = {}
         self._facade = facade
-        self._joins_instructions = hub.instructions is None
-        self.delaying_greeting = single and self._joins_instructions
+        self.joins_instructions = hub.instructions is None
+        self.delaying_greeting = single and self.joins_instructions
         """A client that started the gateway connects before any backend, and reads instructions only once.
         So all its requests wait, for up to `greeting_wait`, until the backends have given theirs."""
         self.questions: list[Callable[[], None]] = []
@@ -103,8 +105,6 @@ class Admission:
             return self._admit_subscription(call)
         if method == "subscriptions/listen" and call.peer.revision.stateless:
             return self._admit_listen(call)
-        if method in ("initialize", "server/discover") and self._joins_instructions:
-            self._hub.instructions = joined_instructions(self._backends.values())
         return True
 
     def ended(self, call: ServerCall) -> None:
@@ -185,6 +185,8 @@ class Admission:
             return True
         backends = [(b, own) for b in self._backends.values() if (own := own_name(b.spec.name, name))]
         backend, own = max(backends, key=lambda match: len(match[0].spec.name), default=(None, ""))
+        if not self._access.allows(call.principal, name):
+            backend = None  # Neither an error nor a wait may tell the caller that there is one.
         if backend is None or not backend.spec.permits(own, name):
             if self.starting and backend is None:
                 return self._wait_for_start(call)
@@ -196,6 +198,8 @@ class Admission:
             return False
         elif not backend.up:
             raise ProtocolError(INTERNAL_ERROR, backend.explain(f"it is still {backend.status}"))
+        elif self.starting and backend.approved is not None:  # Its first offers may not be recorded yet.
+            return self._wait_for_start(call)
         if self._done(call, _UNWRAPPED):
             message = f"There is no tool {excerpt(name)}. Use {facade.SEARCH['name']} to see what there is."
             call.answer(tool_error(message))
@@ -206,7 +210,7 @@ class Admission:
         uri = string_param(call.params, "uri")
         view = self.catalog_view(call)
         route = self._catalog.route_uri(view, uri)
-        if route is None:
+        if route is None or self._access.route_uri(call.principal, owner_of(call), uri) is None:
             call.answer(shape_error(call, ResourceNotFound(uri)))
             return False
         if view.get(RESOURCES, uri) is None:  # Any rule is asked about it, as about a listed one.

@@ -18,6 +18,7 @@ from ..server.hub import Hub
 from ..text import excerpt
 from ..wire.codec import Object
 from .connection import Connection, after
+from .pin_file import Offers
 from .redaction import redact
 from .spec import BackendSpec
 
@@ -64,6 +65,8 @@ class Backend:
         self.state = STARTING
         self.last_error: str | None = None
         self.items: dict[Kind, dict[str, Object]] = {}
+        self.approved: Offers | None = None
+        """What its pins let it offer, or None where there are none."""
         self.makes_tasks = False
         """It declares the tasks extension, so any of its tools may answer with a task (SEP-2663)."""
         self.own: dict[Hashable, Connection] = {}
@@ -99,6 +102,11 @@ class Backend:
     @property
     def capabilities(self) -> Object:
         return self.shared.session.capabilities
+
+    @property
+    def instructions(self) -> str | None:
+        server = self.shared.session.server
+        return None if self.state is DOWN or server is None else server.instructions
 
     @property
     def isolated(self) -> bool:

@@ -76,6 +76,12 @@ class Catalog:
         """In the backend's own order. It is the same object for as long as they are unchanged."""
         return self._lists[backend, kind].entries
 
+    def published_by(self, backend: Publisher, kinds: Iterable[Kind] | None = None) -> Iterator[Entry]:
+        """Its shared entries of these kinds, or else of all."""
+        for kind in list(backend.items) if kinds is None else kinds:
+            if (backend, kind) in self._lists:
+                yield from self.entries_of(backend, kind).values()
+
     def view(self, owner: Hashable) -> Registry | None:
         """A registry for a client whose own connections list other items than the shared ones, or None."""
         if self._isolated and owner not in self._views:

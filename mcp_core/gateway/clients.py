@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TypeAlias
 
 from ..actions import Violation
 from ..machine.agenda import Timer
 from ..principal import Principal
-from ..protocol.lists import NOTICES, TOOLS, Kind
+from ..protocol.lists import KINDS, NOTICES, TOOLS, Kind
 from ..server.announcer import Listener
 from ..server.call import ServerCall
 from ..server.hub import Hub
 from ..server.session import ServerSession
 from ..wire.codec import Object
+from .access import Access, names_for
 from .backend import Backend
 from .catalog import Catalog
 from .connection import Connection
 from .naming import plain_name
+from .pin_file import approves
 
 _Items: TypeAlias = dict[str, Object]
 
@@ -35,6 +39,7 @@ class Clients:
         hub: Hub,
         backends: Mapping[str, Backend],
         catalog: Catalog,
+        access: Access,
         subscribed: Callable[[Connection], bool],
         *,
         facade: bool,
@@ -43,6 +48,7 @@ class Clients:
         self._hub = hub
         self._backends = backends
         self._catalog = catalog
+        self._access = access
         self._subscribed = subscribed
         self._facade = facade
         self._idle: dict[Connection, Timer] = {}
@@ -53,7 +59,8 @@ class Clients:
             return None
         sessions = self._hub.sessions if connection.owner is None else (connection.owner,)
         able = (s for s in sessions if isinstance(s, ServerSession) and s.peer is not None and not s.closed)
-        return next(able, None)
+        seeing = (s for s in able if self._access.sees(s.own_listener().principal, connection.backend))
+        return next(seeing, None)
 
     def connections_of(self, session: ServerSession) -> Iterator[Connection]:
         for backend in self._backends.values():
@@ -76,6 +83,26 @@ class Clients:
         after = connection.shown[kind] = connection.items(kind) or {}
         self._catalog.forget_view(connection.owner)
         self._announce(connection, kind, before, after)
+
+    @contextlib.contextmanager
+    def announcing(self) -> Iterator[None]:
+        """Around a change of the rules or the pins, for the lists that only their owners have."""
+        before = self._own_lists()
+        yield
+        for (listener, topic), digests in self._own_lists().items():
+            if digests != before.get((listener, topic)):
+                listener.send(NOTICES[topic], {})
+
+    def _own_lists(self) -> dict[tuple[Listener, str], set[int]]:
+        lists: dict[tuple[Listener, str], set[int]] = {}
+        for owner in dict.fromkeys(owner for backend in self._backends.values() for owner in backend.own):
+            if (own := self._catalog.view(owner)) is None:
+                continue
+            for listener, kind in itertools.product(self._listeners(owner), KINDS.values()):
+                if kind.topic in listener.told and not (kind is TOOLS and self._facade):
+                    shown = (e.digest for e in own.each(kind) if self._access.shows(listener.principal, e))
+                    lists.setdefault((listener, kind.topic), set()).update(shown)
+        return lists
 
     def release(self, connection: Connection) -> None:
         """Close a client's connection if the client is gone, or once it has long been idle."""
@@ -109,12 +136,17 @@ class Clients:
 
     def _announce(self, connection: Connection, kind: Kind, before: _Items, after: _Items) -> None:
         spec, name_length = connection.backend.spec, self._catalog.name_length
+        approved = connection.backend.approved
+        before, after = (
+            {key: item for key, item in items.items() if approves(approved, kind, key, item)}
+            for items in (before, after)
+        )
         changed = (key for key in before.keys() | after.keys() if before.get(key) != after.get(key))
-        visible = any(spec.permits(key, plain_name(spec.name, key, name_length) or key) for key in changed)
-        if visible and not (kind is TOOLS and self._facade):
-            for listener in self._listeners(connection.owner):
-                if kind.topic in listener.told:
-                    listener.send(NOTICES[kind.topic], {})
+        keys = [key for key in changed if spec.permits(key, plain_name(spec.name, key, name_length) or key)]
+        for listener in () if kind is TOOLS and self._facade else self._listeners(connection.owner):
+            seen = (self._access.allows(listener.principal, *names_for(connection.backend, k)) for k in keys)
+            if kind.topic in listener.told and any(seen):
+                listener.send(NOTICES[kind.topic], {})
 
     def _listeners(self, owner: Hashable) -> list[Listener]:
         if isinstance(owner, ServerSession):

@@ -8,6 +8,8 @@ from ..server.entry import Entry
 from ..wire.codec import Object, encode
 from .search_index import ToolIndex
 
+FACADE = object()
+"""The target of its two entries."""
 _DEFAULT_MATCHES = 20
 
 SEARCH: Object = {
@@ -44,7 +46,7 @@ CALL: Object = {
 
 
 def facade_entries() -> list[Entry]:
-    return [Entry("tools", SEARCH), Entry("tools", CALL)]
+    return [Entry("tools", SEARCH, FACADE), Entry("tools", CALL, FACADE)]
 
 
 def wrap(params: Object) -> Object:

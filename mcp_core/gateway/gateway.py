@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, cast
 
-from ..actions import Abort, Action, Completed, Failed, Invoke, Notified, Relayed
-from ..errors import INTERNAL_ERROR, INVALID_PARAMS, Misuse, ProtocolError
+from ..actions import Abort, Action, CatalogChanged, Completed, Failed, Invoke, Notified, Relayed
+from ..errors import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, Misuse, ProtocolError
 from ..machine.agenda import Agenda, Machine
 from ..machine.budget import overloaded
 from ..machine.link import Link
@@ -16,8 +16,11 @@ from ..server.hub import Hub
 from ..server.interceptors import Interceptor
 from ..server.session import ServerSession
 from ..server.slots import RunSlots
+from ..text import excerpt
 from ..wire.codec import Object, member
+from .access import Access, names_of
 from .admission import ROOTS_CHANGED, Admission
+from .audit import Audit
 from .backend import DOWN, Backend
 from .backend_actions import BackendActions
 from .catalog import Catalog
@@ -25,15 +28,22 @@ from .clients import Clients, owner_of
 from .connection import BackendAction, Connection
 from .facade import facade_entries, search, wrap
 from .handover import Handover
+from .instructions import instructions_for
 from .naming import LONGEST_NAME, check_name_length
+from .pin_file import PinFile
+from .pins import Pins
 from .published_list import Route
+from .rates import Rates
 from .relay import Relay, RelayContext, conclude
+from .rules import OPEN, Policy
 from .search_index import ToolIndex
 from .spec import BackendSpec
 from .subscriptions import SharedSubscriptions
 
 if TYPE_CHECKING:
     from ..replicas.cluster import Cluster
+
+_WITHDRAWN = "Access to this has been withdrawn"
 
 
 class Gateway(Machine, Interceptor):
@@ -43,6 +53,9 @@ class Gateway(Machine, Interceptor):
     concerns the operator. With `single`, there is only ever one client, as on stdio, so every question, root
     and log is that client's. With `facade`, two fixed tools stand for all the others. `name_length` leaves
     room for a prefix that a host adds. A hub that has no instructions is given those of the backends.
+
+    `policy` has the access rules and the rates. With `pinned`, the driver keeps a file of pins: it gets
+    `Offered`, and calls `set_pins`. With `audited`, it gets `Audited`.
     """
 
     def __init__(
@@ -54,6 +67,9 @@ class Gateway(Machine, Interceptor):
         single: bool = False,
         facade: bool = False,
         name_length: int = LONGEST_NAME,
+        policy: Policy = OPEN,
+        pinned: bool = False,
+        audited: bool = False,
     ) -> None:
         check_name_length(name_length)
         specs = _checked(backends, hub)
@@ -64,8 +80,12 @@ class Gateway(Machine, Interceptor):
         self.backends: dict[str, Backend] = {}
         self.catalog = catalog = Catalog(hub.limits, name_length, tasks_optional=facade)
         self._index = ToolIndex(catalog.shared)
-        self.subscriptions = SharedSubscriptions(hub, catalog, self._release)
-        self.clients = Clients(hub, self.backends, catalog, self.subscriptions.uses, facade=facade)
+        self.access = access = Access(hub, catalog)
+        self.audit = Audit(hub, self.backends, catalog, access) if audited else None
+        self._rates = Rates(hub.limits)
+        self._pins = Pins(hub.agenda) if pinned else None
+        self.subscriptions = SharedSubscriptions(hub, catalog, access, self._release)
+        self.clients = Clients(hub, self.backends, catalog, access, self.subscriptions.uses, facade=facade)
         self.waiting: dict[str, Relay] = {}
         """The relays that wait for a client's answers, by the token in the round's state."""
         self._relays = RelayContext(
@@ -82,20 +102,24 @@ class Gateway(Machine, Interceptor):
             cluster.filling = True
             cluster.on_subscriptions.append(self.subscriptions.follow)
         self.admission = Admission(
-            hub, self.backends, catalog, self.subscriptions, single=single, facade=facade
+            hub, self.backends, catalog, access, self.subscriptions, single=single, facade=facade
         )
         self._backend_actions = BackendActions(self.admission, self.clients, self.subscriptions)
+        if self.audit is not None:
+            hub.intercept(self.audit, now=now)
         hub.intercept(self, now=now)
         hub.replace(facade_entries() if facade else (), now=now)
         hub.on_close.append(lambda: self.close(now=hub.agenda.now))
-        self.configure(specs.values(), now=now)
+        self.configure(specs.values(), policy, now=now)
 
-    def configure(self, backends: Iterable[BackendSpec], *, now: float) -> None:
-        """Have just these backends. Those that are unchanged, and their calls, are left alone."""
+    def configure(self, backends: Iterable[BackendSpec], policy: Policy | None = None, *, now: float) -> None:
+        """Have just these backends, and any new policy. Unchanged backends keep their calls."""
         specs = _checked(backends, self.hub)
         if self._closed:
             return
         self.agenda.now = now
+        if policy is not None:
+            self._adopt(policy)
         for name in [name for name in self.backends if name not in specs]:
             self.backends.pop(name).close()
         for name, spec in specs.items():
@@ -105,12 +129,35 @@ class Gateway(Machine, Interceptor):
                 self.backends[name] = Backend(spec, self.hub, self._publish, single=self._single)
         self._publish()
 
+    def set_pins(self, pins: PinFile | None, *, now: float) -> None:
+        """Give the file of pins, at the start and after each change. None means that it cannot be read."""
+        if self._pins is None:
+            raise Misuse("this gateway was not made with pinned=True")
+        self.agenda.now = now
+        with self.clients.announcing():
+            self._pins.take(pins)
+            self._publish()
+
     def close(self, *, now: float) -> None:
         """Close every backend. The calls that they had fail."""
         self.configure((), now=now)
         self._closed = True
+        self._rates.configure(())
         for relay in [relay for relay in self.waiting.values() if relay.client_call is None]:
             relay.abandon()
+
+    def _adopt(self, policy: Policy) -> None:
+        self._rates.configure(policy.rates)
+        if self.audit is not None:
+            self.audit.arguments = policy.audit_arguments
+        with self.clients.announcing():
+            self.access.configure(policy.access)
+        for call in [call for call in self._relays.attached if not self.access.permits(call)]:
+            if call.task is not None:
+                call.task.fail(_WITHDRAWN)
+            else:
+                call.session.inbound.abort(call, _WITHDRAWN, ProtocolError(INVALID_PARAMS, _WITHDRAWN))
+        self.subscriptions.rebind()
 
     def _release(self, connection: Connection) -> None:
         self.clients.release(connection)
@@ -121,6 +168,8 @@ class Gateway(Machine, Interceptor):
             self._unlimited_slots.adopt(call)
 
     def _publish(self) -> None:
+        if self._pins is not None:
+            self._pins.review(self.backends.values())
         put, removed = self.catalog.rebuild(self.backends.values())
         behind_facade = TOOLS if self.facade else None
         for entry in put:
@@ -137,7 +186,8 @@ class Gateway(Machine, Interceptor):
         self._routing = routing
         if self.admission.starting:
             self.hub.announcer.start_afresh()
-            if all(backend.settled for backend in self.backends.values()):
+            recording = self._pins is not None and self._pins.pending
+            if not recording and all(backend.settled for backend in self.backends.values()):
                 self.admission.start()
 
     # As the hub's interceptor.
@@ -145,12 +195,22 @@ class Gateway(Machine, Interceptor):
     def request(self, call: ServerCall) -> bool:
         return self.admission.admit(call)
 
+    def response(self, call: ServerCall, outcome: Object | ProtocolError) -> Object | ProtocolError:
+        if isinstance(outcome, ProtocolError):
+            return outcome
+        if call.method in ("tasks/get", "tasks/result"):
+            return self.access.task_outcome(call, outcome)
+        if call.method in ("initialize", "server/discover") and self.admission.joins_instructions:
+            text = instructions_for(call.principal, self.backends.values(), self.access)
+            return outcome if text is None else {**outcome, "instructions": text}
+        return outcome
+
     def ended(self, call: ServerCall, outcome: Object | ProtocolError | None) -> None:
         self.admission.ended(call)
         if (relay := self._relays.attached.pop(call, None)) is not None:
             relay.client_call_ended()
         if self._handover is not None:
-            self._handover.ended(call)
+            self._handover.ended(call, outcome)
 
     def session_closed(self, session: ServerSession) -> None:
         self.subscriptions.remove(session)
@@ -167,6 +227,8 @@ class Gateway(Machine, Interceptor):
         if isinstance(action, BackendAction):
             inner, server = action.action, action.connection.session.server
             self._backend_actions.handle(action.connection, inner)
+            if self._pins is not None and isinstance(inner, CatalogChanged):  # Also on a client's own.
+                self._pins.review(self.backends.values())
             if (
                 self._relays.observed
                 and isinstance(inner, Completed | Failed)
@@ -185,7 +247,7 @@ class Gateway(Machine, Interceptor):
         return None
 
     def _invoke(self, call: ServerCall) -> None:
-        if call.phase is not RUNNING:
+        if call.phase is not RUNNING or not self._lets_through(call):
             return
         if not isinstance(call.target, Route):
             view = self.admission.catalog_view(call)
@@ -198,6 +260,22 @@ class Gateway(Machine, Interceptor):
             self._relay(call, call.target)
         except ProtocolError as refusal:
             conclude(call, refusal)
+
+    def _lets_through(self, call: ServerCall) -> bool:
+        """The last check, whatever has chosen the call's target and however long it has waited since."""
+        try:
+            if not self.access.permits(call):
+                if call.entry is None:
+                    raise ProtocolError(METHOD_NOT_FOUND, f"Method not found: {excerpt(call.method, 100)}")
+                raise ProtocolError(INVALID_PARAMS, _WITHDRAWN)
+            if call.method == "tools/call" and call.entry is not None and call.link is not self._handover:
+                self._rates.count(call, names_of(call.entry), self.agenda.now)
+        except ProtocolError as refusal:
+            conclude(call, refusal)
+            return False
+        if self.audit is not None:
+            self.audit.invoked(call)
+        return True
 
     def _relay(self, call: ServerCall, route: Route) -> None:
         backend, limit = route.backend, self.hub.limits.backend_calls

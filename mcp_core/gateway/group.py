@@ -49,6 +49,7 @@ class Member:
     """One server of a group: its state, its own lists, and how long a read of them waits for it."""
 
     isolated = makes_tasks = False
+    approved = None
     own: Mapping[Hashable, Connection] = MappingProxyType({})
 
     def __init__(self, spec: BackendSpec, limits: Limits, report: Callable[[str, str], None]) -> None:

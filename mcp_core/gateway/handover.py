@@ -15,11 +15,12 @@ from attrs import define
 from ..actions import Send
 from ..errors import INTERNAL_ERROR, ProtocolError
 from ..machine.agenda import Timer
+from ..machine.budget import short_key
 from ..machine.link import Link
 from ..principal import Principal
 from ..server.call import ServerCall
 from ..server.session import ServerSession
-from ..wire.codec import Object
+from ..wire.codec import Object, member
 
 if TYPE_CHECKING:
     from ..replicas.cluster import Cluster
@@ -49,6 +50,8 @@ class Handover(Link):
         self._sent: dict[str, ServerCall] = {}
         self._passed: dict[ServerCall, tuple[str, str, Timer]] = {}
         self._taken: dict[str, _RemoteCall] = {}
+        self._asked: dict[bytes, Principal] = {}
+        """Whom each round was put to. Claims stay off the bus, and the access rules need them."""
         cluster.on("round", self._take)
         cluster.on("round-message", self._take_message)
         cluster.on("round-awaited", self._keep)
@@ -73,7 +76,11 @@ class Handover(Link):
         request = {"jsonrpc": "2.0", "id": call.id, "method": call.method, "params": params}
         ask("round", request=request, principal=call.principal.identity if call.principal else None)
 
-    def ended(self, call: ServerCall) -> None:
+    def ended(self, call: ServerCall, outcome: Object | ProtocolError | None) -> None:
+        if call.principal is not None and type(state := member(outcome, "requestState")) is str:
+            self._asked[short_key(state)] = call.principal
+            if len(self._asked) > self._hub.limits.known_tokens:
+                del self._asked[next(iter(self._asked))]
         if call in self._passed:
             ticket, replica, timer = self._passed.pop(call)
             timer.stop()
@@ -100,6 +107,8 @@ class Handover(Link):
         if message["principal"] is not None:
             issuer, subject, client_id = message["principal"]
             principal = Principal(subject, issuer, client_id)
+            asked = self._asked.get(short_key(str(member(message, "request", "params", "requestState"))))
+            principal = asked if asked == principal else principal
         ticket = message["round"]
         expiry = Timer(self.agenda, functools.partial(self._drop, {"round": ticket}))
         remote = self._taken[ticket] = _RemoteCall(message["from"], expiry)

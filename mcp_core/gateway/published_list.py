@@ -16,6 +16,7 @@ from ..server.entry import Entry
 from ..wire.codec import Object, member
 from .items import OPTIONAL_FIELDS, well_typed
 from .naming import SEPARATOR, marked_name, plain_name, uri_prefix
+from .pin_file import Offers, approves
 from .spec import BackendSpec
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ class Publisher(Protocol):
     items: dict[Kind, dict[str, Object]]
     makes_tasks: bool
 
+    @property
+    def approved(self) -> Offers | None: ...
     @property
     def capabilities(self) -> Object: ...
     @property
@@ -81,6 +84,7 @@ class PublishedList:
         self.denied: list[UriTemplate] = []
         self._backend, self._kind, self._items = backend, kind, items
         self._spec, self._makes_tasks = backend.spec, backend.makes_tasks
+        self._approved = backend.approved
         self._made: dict[tuple[str, str], tuple[Object, Entry | None]] = {}
         self._wanted: set[str] = set()
         known = previous._made if previous and previous._makes_tasks == self._makes_tasks else {}
@@ -90,6 +94,8 @@ class PublishedList:
             plain = (self._spec.name + SEPARATOR + key,) if kind is TOOLS or kind is PROMPTS else ()
             if not self._spec.permits(key, published, *plain):
                 self._hide(key, published)
+            elif not approves(self._approved, kind, key, item):
+                continue
             elif published not in taken and published not in self.entries:
                 was, entry = known.get((key, published), (None, None))
                 # To Python, true and 1 are equal; in a schema they are not.
@@ -103,6 +109,7 @@ class PublishedList:
 
     def fits(self, items: dict[str, Object] | None, taken: set[str]) -> bool:
         same = (self._spec, self._makes_tasks) == (self._backend.spec, self._backend.makes_tasks)
+        same = same and self._approved is self._backend.approved
         return same and items is self._items and self._wanted & taken == self.clashes
 
     def _name(self, key: str, taken: set[str], longest: int) -> tuple[str, str]:

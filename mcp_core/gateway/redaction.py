@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 _T = TypeVar("_T")
 _SHORTEST = 6
 """Shorter values, such as `1` or `debug`, are settings, and hiding them would garble every message."""
-_HIDDEN = "[hidden]"
+HIDDEN = "[hidden]"
 _CUT = re.compile("([…\n])")
 
 
@@ -28,7 +28,7 @@ def _hide(value: Any, secrets: list[str]) -> Any:
         return [_hide(part, secrets) for part in value]
     for secret in secrets if type(value) is str else ():
         if len(secret) >= _SHORTEST and secret[:_SHORTEST] in value:
-            pieces = _CUT.split(value.replace(secret, _HIDDEN))
+            pieces = _CUT.split(value.replace(secret, HIDDEN))
             value = "".join(_without_start_of(secret, piece) for piece in pieces)
     return value
 
@@ -37,4 +37,4 @@ def _without_start_of(secret: str, piece: str) -> str:
     at = piece.find(secret[:_SHORTEST], max(len(piece) - len(secret), 0))
     while at >= 0 and not secret.startswith(piece[at:]):
         at = piece.find(secret[:_SHORTEST], at + 1)
-    return piece if at < 0 else piece[:at] + _HIDDEN
+    return piece if at < 0 else piece[:at] + HIDDEN

@@ -27,6 +27,8 @@ from ..server.hub import Hub
 from ..server.results import shape_result
 from ..server.rounds import InputRequired
 from ..wire.codec import Object, member
+from ..wire.envelope import with_meta
+from .access import TASK_TOOL, names_of
 from .asking import ask_directly, give, refuse, shaped_for
 from .catalog import Catalog
 from .clients import Clients
@@ -276,6 +278,8 @@ class Relay:
             "respond", "error" if failed else "input_required" if isinstance(outcome, InputRequired) else "ok"
         )
         self._context.clients.drop_if_not_reading(call.session)
+        if call.task is not None and call.entry is not None and type(outcome) is dict:
+            outcome = with_meta(outcome, {TASK_TOOL: names_of(call.entry)})
         try:
             conclude(call, outcome)
         except Misuse as error:

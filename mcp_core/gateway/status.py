@@ -1,29 +1,31 @@
 """What an operator can see of a gateway: its health, and its metrics in Prometheus's text format."""
 
 from ..bindings.http_server.status import OUTCOMES, Family, exposition, label
-from ..protocol.lists import KINDS
+from ..principal import Principal
+from ..protocol.lists import KINDS, Kind
 from ..wire.codec import Object
+from .backend import Backend
 from .gateway import Gateway
 
 
-def health(gateway: Gateway) -> Object:
-    """`status` is `ok` when every backend is up, `down` when none is, and otherwise `degraded`."""
+def health(gateway: Gateway, principal: Principal | None = None) -> Object:
+    """`status` is `ok` when every backend that the caller sees is up, `down` when none is, or `degraded`."""
     backends = {
         name: {
             "state": backend.status,
             "lastError": backend.last_error,
             "revision": backend.shared.session.server and backend.shared.session.revision.name,
             "openCalls": backend.open_calls,
-            **{kind.name: len(backend.items.get(kind, ())) for kind in KINDS.values()},
+            **{kind.name: _count(gateway, principal, backend, kind) for kind in KINDS.values()},
         }
-        for name, backend in sorted(gateway.backends.items())
+        for name, backend in _seen(gateway, principal)
     }
     up = [backend["state"] == "up" for backend in backends.values()]
     return {"status": "ok" if all(up) else "degraded" if any(up) else "down", "backends": backends}
 
 
-def metrics(gateway: Gateway) -> str:
-    backends = [(label("backend", name), backend) for name, backend in sorted(gateway.backends.items())]
+def metrics(gateway: Gateway, principal: Principal | None = None) -> str:
+    backends = [(label("backend", name), backend) for name, backend in _seen(gateway, principal)]
     families: list[Family] = [
         ("backend_up", "gauge", "Whether the backend is up.", [(at, b.up) for at, b in backends]),
         ("backend_restarts_total", "counter", "Times it was lost.", [(at, b.restarts) for at, b in backends]),
@@ -45,7 +47,7 @@ def metrics(gateway: Gateway) -> str:
             "gauge",
             "Items in the shared catalog.",
             [
-                (f'kind="{kind.name}"', len(entries))
+                (f'kind="{kind.name}"', sum(gateway.access.shows(principal, e) for e in entries.values()))
                 for kind, entries in gateway.catalog.shared.entries.items()
             ],
         ),
@@ -57,3 +59,13 @@ def metrics(gateway: Gateway) -> str:
         ),
     ]
     return exposition("mcp_gateway", families)
+
+
+def _seen(gateway: Gateway, principal: Principal | None) -> list[tuple[str, Backend]]:
+    return [each for each in sorted(gateway.backends.items()) if gateway.access.sees(principal, each[1])]
+
+
+def _count(gateway: Gateway, principal: Principal | None, backend: Backend, kind: Kind) -> int:
+    if gateway.access.rules is None and backend.approved is None:
+        return len(backend.items.get(kind, ()))
+    return sum(gateway.access.shows(principal, e) for e in gateway.catalog.published_by(backend, [kind]))

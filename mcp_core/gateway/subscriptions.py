@@ -11,10 +11,12 @@ from attrs import define
 from ..client.call import Call
 from ..errors import INTERNAL_ERROR, CallError, LimitExceeded, ProtocolError, RemoteError, Unsupported
 from ..machine.agenda import Timer
+from ..principal import Principal
 from ..protocol.lists import ancestors
 from ..server.call import ServerCall
 from ..server.hub import Hub
 from ..server.session import ServerSession
+from .access import Access
 from .backend import Backend
 from .catalog import Catalog
 from .clients import owner_of
@@ -33,6 +35,7 @@ class _Subscription:
     holder: Holder
     owner: Hashable
     uri: str
+    principal: Principal | None
     connection: Connection | None = None
     """None while no backend has the resource."""
     key: str = ""
@@ -42,10 +45,13 @@ class _Subscription:
 class SharedSubscriptions:
     """Maps the subscriptions of all clients onto those that the gateway holds at its backends."""
 
-    def __init__(self, hub: Hub, catalog: Catalog, on_unused: Callable[[Connection], None]) -> None:
+    def __init__(
+        self, hub: Hub, catalog: Catalog, access: Access, on_unused: Callable[[Connection], None]
+    ) -> None:
         """`on_unused` is called when a client's own connection loses its last subscription."""
         self._hub = hub
         self._catalog = catalog
+        self._access = access
         self._on_unused = on_unused
         self._by_holder: dict[Holder, dict[str, _Subscription]] = {}
         self._by_source: dict[Connection, dict[str, dict[_Subscription, None]]] = {}
@@ -73,7 +79,8 @@ class SharedSubscriptions:
         held = self._by_holder.setdefault(holder, {})
         asked: dict[str, tuple[Call, Backend]] = {}
         for uri in dict.fromkeys(uris):
-            subscription = held.setdefault(uri, _Subscription(holder, owner_of(call), uri))
+            subscription = held.setdefault(uri, _Subscription(holder, owner_of(call), uri, None))
+            subscription.principal = call.principal
             if (subscribing := self._bind(subscription, confirm=True)) and subscription.connection:
                 asked[uri] = subscribing, subscription.connection.backend
 
@@ -97,7 +104,8 @@ class SharedSubscriptions:
             self.remove(session, uri)
         for uri in added:
             held = self._by_holder.setdefault(session, {})
-            self._bind(held.setdefault(uri, _Subscription(session, session, uri)), confirm=True)
+            subscription = _Subscription(session, session, uri, session.own_listener().principal)
+            self._bind(held.setdefault(uri, subscription), confirm=True)
 
     def remove(self, holder: Holder, uri: str | None = None) -> None:
         held = self._by_holder.get(holder, {})
@@ -131,7 +139,7 @@ class SharedSubscriptions:
             ):
                 told[subscription.holder] = published
         for holder, published in told.items():
-            _tell(holder, published)
+            self._tell(holder, published)
 
     def _is_visible(self, owner: Hashable, backend: Backend, uri: str, published: str) -> bool:
         if backend.spec.permits(uri, published):
@@ -140,7 +148,7 @@ class SharedSubscriptions:
         return route is not None and route.backend is backend
 
     def _bind(self, subscription: _Subscription, *, confirm: bool) -> Call | None:
-        route = self._catalog.route_uri(self._catalog.registry_for(subscription.owner), subscription.uri)
+        route = self._access.route_uri(subscription.principal, subscription.owner, subscription.uri)
         try:
             connection = route.backend.connection_for(subscription.owner) if route else None
         except ProtocolError:
@@ -155,10 +163,21 @@ class SharedSubscriptions:
         sharers = self._by_source.setdefault(connection, {}).setdefault(route.key, {})
         subscription.connection, subscription.key, sharers[subscription] = connection, route.key, None
         if moved and not confirm:
-            _tell(subscription.holder, subscription.uri)  # It may have changed while nobody was watching.
+            self._tell(subscription.holder, subscription.uri)  # It may have changed while nobody watched.
         if connection.session.subscriptions.uris.get(route.key) or not (moved or confirm):
             return None
         return self._subscribe(connection, route.key)
+
+    def _tell(self, holder: Holder, uri: str) -> None:
+        """The listener has its client's latest token, which may allow less than the one that subscribed."""
+        if isinstance(holder, ServerCall):
+            listener, owner = holder.session.listeners.get(holder), owner_of(holder)
+        else:
+            listener, owner = holder.listeners.get(None), holder
+        if listener and (
+            self._access.rules is None or self._access.route_uri(listener.principal, owner, uri)
+        ):
+            listener.send("notifications/resources/updated", {"uri": uri}, uri)
 
     def _subscribe(self, connection: Connection, key: str) -> Call:
         now, timeout = self._hub.agenda.now, self._hub.limits.backend_wait
@@ -177,7 +196,7 @@ class SharedSubscriptions:
         elif (connection, key) in self._failed:
             self._forget_failure(connection, key)
             for subscription in sharers:
-                _tell(subscription.holder, subscription.uri)  # It may have changed meanwhile.
+                self._tell(subscription.holder, subscription.uri)  # It may have changed meanwhile.
 
     def _try_again(self) -> None:
         self._retries += 1
@@ -204,12 +223,3 @@ class SharedSubscriptions:
             del self._by_source[connection]
             if connection.owner is not None:
                 self._on_unused(connection)
-
-
-def _tell(holder: Holder, uri: str) -> None:
-    if isinstance(holder, ServerCall):
-        listener = holder.session.listeners.get(holder)
-    else:
-        listener = holder.listeners.get(None)
-    if listener is not None:
-        listener.send("notifications/resources/updated", {"uri": uri}, uri)

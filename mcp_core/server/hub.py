@@ -28,7 +28,7 @@ from .registry import Registry, View
 from .request_state import Sealer
 from .storage import Storage, StoreUnavailable
 from .tasks import TaskHost
-from .views import Rule, Views
+from .views import Guard, Rule, Views
 
 if TYPE_CHECKING:
     from .replication import Replication
@@ -145,7 +145,8 @@ class Hub(Machine):
             entry.scopes and kind.topic == "resources"
         )
         old = self.registry.get(kind, entry.key)
-        if self.registry.put(entry):
+        # A guard sees the whole entry, so to it the same item with another target is a change.
+        if self.registry.put(entry) or (self.views is not None and self.views.guard and old is not entry):
             self._entry_changed(kind, entry.key, old, entry)
 
     def remove(self, kind: str, key: str, *, now: float) -> None:
@@ -202,6 +203,17 @@ class Hub(Machine):
         if self.cluster is not None:
             self.cluster.visibility_changed()
         self.recheck_views(rule)
+
+    def restrict(self, guard: Guard) -> None:
+        """For an add-on in the core: also hide what `guard(principal, entry)` refuses, under any rule.
+
+        Answers are kept, so call this again whenever they may have changed.
+        """
+        if self.views is None:
+            self.set_visibility(lambda principal, kind, item: True, now=self.agenda.now)
+        assert self.views is not None
+        self.views.guard = guard
+        self.recheck_views(self.views.rule)
 
     def visibility_checked(self, check: CheckVisibility, visible: list[bool] | None, *, now: float) -> None:
         """Answer for each item of the check. None means that the rule failed, and so do the requests."""

@@ -120,8 +120,8 @@ def _summary(record: Record, revision: Revision, wall: float) -> Object:
     task = {
         "taskId": record.id,
         "status": record.status,
-        "createdAt": _timestamp(record.created),
-        "lastUpdatedAt": _timestamp(record.updated),
+        "createdAt": timestamp(record.created),
+        "lastUpdatedAt": timestamp(record.updated),
         f"ttl{suffix}": round(record.ttl * 1000),
         f"pollInterval{suffix}": int(interval * 1000),
     }
@@ -129,6 +129,6 @@ def _summary(record: Record, revision: Revision, wall: float) -> Object:
     return {**task, "statusMessage": message} if message else task
 
 
-def _timestamp(wall: float) -> str:
+def timestamp(wall: float) -> str:
     moment = datetime.datetime.fromtimestamp(wall, datetime.UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .call import ServerCall
 
 Rule: TypeAlias = Callable[[Principal | None, str, Object], bool]
+Guard: TypeAlias = Callable[[Principal | None, Entry], bool]
 Items: TypeAlias = list[tuple[str, Object]]
 """Things to ask the rule about, each as the name of its kind and its item."""
 _Then: TypeAlias = Callable[[list[bool] | None], None]
@@ -92,8 +93,8 @@ class OwnView(View):
         if registry is self.registry:
             return self
         if rule is None:  # The driver cannot be asked in time, so only what it has allowed by name is shown.
-            return _Filtered(registry, self.shows)
-        return _Filtered(registry, lambda entry: rule(principal, entry.kind.name, entry.item))
+            return _Filtered(registry, lambda entry: self.shows(entry) and self._passes(entry))
+        return _Filtered(registry, lambda e: self._passes(e) and rule(principal, e.kind.name, e.item))
 
     def refresh(self, *, urgent: bool = True) -> bool:
         """Ask the rule about whatever is new, and say whether the view is up to date now."""
@@ -104,6 +105,9 @@ class OwnView(View):
     @property
     def current(self) -> bool:
         return not self._checking and self.version == self._views.version
+
+    def _passes(self, entry: Entry) -> bool:
+        return self._views.guard is None or self._views.guard(self.principal, entry)
 
     def _has(self, slot: _Slot) -> bool:
         return slot.born <= self.version and bool(self._bits[slot.number >> 3] >> (slot.number & 7) & 1)
@@ -136,7 +140,7 @@ class OwnView(View):
             byte, bit = slot.number >> 3, 1 << (slot.number & 7)
             if byte >= len(bits):
                 bits.extend(bytes(byte + 1 - len(bits)))
-            bits[byte] = bits[byte] | bit if shown else bits[byte] & ~bit
+            bits[byte] = bits[byte] | bit if shown and self._passes(slot.entry) else bits[byte] & ~bit
 
     def _update_marks(self) -> None:
         views, answers = self._views, (self.version, bytes(self._bits))
@@ -171,6 +175,7 @@ class Views(Interceptor):
         self.registry = registry
         self.rule: Rule | None = None
         """None where the driver is asked."""
+        self.guard: Guard | None = None
         self.version = 1
         """Counts the changes of the registry and of the rule."""
         self.epoch = 0

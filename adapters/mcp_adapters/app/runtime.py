@@ -96,12 +96,13 @@ class RuntimeBase:
         http = self.server._new_http(self.hub, settings)
         http.routes = self.routes
         if http.settings.health:
-            http.pages.setdefault(HEALTH, health_page(lambda: {"status": "ok"}))
+            http.pages.setdefault(HEALTH, health_page(lambda _: {"status": "ok"}))
         if http.settings.metrics and METRICS not in http.pages:
             if self._meter is None:
                 self._meter = Meter(self.hub)
                 self._measure(self._meter)
-            http.pages[METRICS] = metrics_page(self._meter.metrics)
+            meter = self._meter
+            http.pages[METRICS] = metrics_page(lambda _: meter.metrics())
         return http
 
     def _perform(self, action: Action) -> None:

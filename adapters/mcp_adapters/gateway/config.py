@@ -34,6 +34,7 @@ class Config:
     """Whether an entry is bad for want of a file that it names, which may yet be read."""
     has_access_rules: bool = False
     """Whether it says which callers of a gateway may see what."""
+    document: Mapping[str, Any] = attrs.field(factory=dict, repr=False, eq=False)
 
 
 def load_config(path: Path, limits: Limits) -> Config:
@@ -79,7 +80,7 @@ def read_config(
             unreadable |= isinstance(error, Unreadable)
     of_bad_entries = {name: found for name, found in restrictions.items() if name in problems}
     has_rules = isinstance(own := document.get("gateway"), Mapping) and own.get("access") is not None
-    return Config(backends, problems, tuple(remarks), of_bad_entries, unreadable, has_rules)
+    return Config(backends, problems, tuple(remarks), of_bad_entries, unreadable, has_rules, document)
 
 
 def _entries(host: HostFile, remarks: list[str]) -> dict[str, tuple[Any, Syntax]]:

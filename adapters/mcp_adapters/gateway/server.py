@@ -9,16 +9,22 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from mcp_core import Hub, Limits, Misuse
+from mcp_core import Action, Hub, Limits, Misuse
 from mcp_core import gateway as core
+from mcp_core.actions import Audited, Offered
 from mcp_core.errors import needs_extra
 from mcp_core.gateway.naming import LONGEST_NAME
+from mcp_core.gateway.pin_file import PinFile
+from mcp_core.gateway.rules import Policy
 from mcp_core.limits import DEFAULT_LIMITS
+from mcp_core.server.interceptors import Interceptor
 from mcp_core.version import VERSION
 
 from ..app.job import Runtime, Step
 from ..server import Backend, Server
 from ..stores import Store
+from .audit_file import AuditFile
+from .pin_store import PinStore
 from .source import Source, log
 
 if TYPE_CHECKING:
@@ -35,6 +41,9 @@ class Gateway(Server):
     `facade`, two fixed tools search and call all the others. `name_length` leaves room for a host's prefix.
     Without `unprotected`, it listens beyond loopback only with a `Protection`.
 
+    `settings` is a second file, or its content, for the key `gateway`: access rules, rates and limits. `pins`
+    is the file of what backends may offer, and `audit` the file that gets a line for each call.
+
     The clients of HTTP share their backends. The client of stdio, and each `Client` in this process, has
     its own. Raises `ConfigError` if the configuration cannot be used at all; a bad entry is only logged.
     """
@@ -46,6 +55,9 @@ class Gateway(Server):
         facade: bool = False,
         name_length: int = LONGEST_NAME,
         unprotected: bool = False,
+        settings: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        pins: str | os.PathLike[str] | None = None,
+        audit: str | os.PathLike[str] | None = None,
         name: str = "mcp-sansio-gateway",
         version: str = VERSION,
         instructions: str | None = None,
@@ -62,12 +74,20 @@ class Gateway(Server):
             revisions=revisions,
             state_keys=state_keys,
             store=store,
-            limits=limits,
+            limits=copy.copy(limits),  # The settings change it.
             telemetry=telemetry,
         )
-        self._make = functools.partial(core.Gateway, facade=facade, name_length=name_length)
+        self._make = functools.partial(
+            core.Gateway,
+            facade=facade,
+            name_length=name_length,
+            pinned=pins is not None,
+            audited=audit is not None,
+        )
         self._make(self._new_hub(), (), now=0)  # Bad settings are refused here.
-        self._source = Source(config, limits)
+        self._source = Source(config, self.limits, settings)
+        self._pins = None if pins is None else PinStore(pins)
+        self._audit = None if audit is None else AuditFile(audit, self.limits)
         if facade and importlib.util.find_spec("Stemmer") is None:
             log.info("%s", needs_extra("searching by the stems of words", "search"))
         self._unprotected = unprotected
@@ -117,6 +137,9 @@ class Gateway(Server):
 
     def _for_one_client(self) -> Server:
         """Return a copy. Each server object has its own runtime, so the copy gets backends of its own."""
+        rules = self._source.policy.access
+        if rules is not None and not any(rule.callers.include(None) for rule in rules):
+            log.warning("this client has no token, and no access rule is for everybody, so it sees nothing")
         twin = copy.copy(self)
         twin._single, twin._registrations = True, self._registrations.unattached()
         return twin
@@ -124,22 +147,32 @@ class Gateway(Server):
     def _attach(self, runtime: Runtime) -> None:
         hub = runtime.hub
 
-        def configure(backends: list[core.BackendSpec], now: float) -> None:
+        def configure(backends: list[core.BackendSpec], policy: Policy, now: float) -> None:
             if hub in self._gateways:
-                self._gateways[hub].configure(backends, now=now)
+                self._gateways[hub].configure(backends, policy, now=now)
 
-        def start(backends: list[core.BackendSpec], now: float) -> None:
-            self._gateways[hub] = self._make(hub, backends, now=now, single=self._single)
+        def start(backends: list[core.BackendSpec], policy: Policy, now: float) -> None:
+            self._gateways[hub] = self._make(hub, backends, now=now, single=self._single, policy=policy)
             hub.on_close.append(lambda: self._gateways.pop(hub).close(now=hub.agenda.now))
+            if self._pins is not None or self._audit is not None:
+                hub.intercept(_Records(hub, self._pins, self._audit), now=now)
+
+        def set_pins(pins: PinFile | None, now: float) -> None:
+            if hub in self._gateways:
+                self._gateways[hub].set_pins(pins, now=now)
 
         def take(step: Callable[..., None]) -> Callable[[list[core.BackendSpec]], None]:
-            return lambda backends: runtime.submit(functools.partial(step, backends))
+            return lambda backends: runtime.submit(functools.partial(step, backends, self._source.policy))
 
         super()._attach(runtime)
         self._source.follow(runtime, take(start), take(configure))
+        if self._pins is not None:
+            self._pins.follow(runtime, lambda pins: runtime.submit(functools.partial(set_pins, pins)))
 
     def _detach(self, runtime: Runtime) -> None:
         self._source.unfollow(runtime)
+        if self._pins is not None:
+            self._pins.unfollow(runtime)
         super()._detach(runtime)
 
     def _authorize(self, errand: Errand, submit: Callable[[Step], object]) -> None:
@@ -153,6 +186,29 @@ class Gateway(Server):
         from mcp_core.gateway.status import health, metrics
 
         http, gateway = super()._new_http(hub, settings), self._gateways[hub]
-        http.pages[HEALTH] = health_page(lambda: health(gateway))
-        http.pages[METRICS] = metrics_page(lambda: metrics(gateway))
+        http.pages[HEALTH] = health_page(functools.partial(health, gateway))
+        http.pages[METRICS] = metrics_page(functools.partial(metrics, gateway))
         return http
+
+
+class _Records(Interceptor):
+    """Hands one gateway's actions to the threads that write its files."""
+
+    def __init__(self, hub: Hub, pins: PinStore | None, audit: AuditFile | None) -> None:
+        self._pins, self._audit = pins, audit
+        self._last = Audited({})
+        """Queued as the hub closes, behind the lines of the calls that this ends."""
+        if audit is not None:
+            audit.open()
+            hub.on_close.insert(0, lambda: hub.agenda.emit(self._last))
+
+    def action(self, action: Action) -> Action | None:
+        if isinstance(action, Offered) and self._pins is not None:
+            self._pins.report(action)
+        elif not isinstance(action, Audited) or self._audit is None:
+            return action
+        elif action is self._last:
+            self._audit.close()
+        else:
+            self._audit.write(action.record)
+        return None

@@ -1,62 +1,99 @@
-"""The backends that are wanted now: the last good reading of a file that may be edited at any time."""
+"""What a gateway is to be now: the last good reading of files that may be edited at any time."""
 
 import logging
 import os
-import stat
 import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Generic, TypeAlias, TypeVar
+
+import attrs
 
 from mcp_core import Limits
 from mcp_core.gateway import BackendSpec
+from mcp_core.gateway.rules import OPEN
 from mcp_core.text import printable
 
-from .config import Config, load_config, read_config
+from ..files import file_version
+from .config import load_config, read_config
 from .document import ConfigError, Unreadable
+from .settings import Settings, load_settings, read_settings
 
 log = logging.getLogger("mcp_adapters.gateway")
 
 Follower: TypeAlias = Callable[[list[BackendSpec]], None]
+Given: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
+_T = TypeVar("_T")
 
 _POLL = 0.1
 _RETRY = 0.5
 """The pause before a file that could not be read is tried again."""
 
 
-class Source:
-    """Reads the configuration, and follows its file. Raises `ConfigError` if it cannot be used at all."""
+class _Followed(Generic[_T]):
+    """A file and its last good reading, or a mapping that stands for one."""
 
-    def __init__(self, config: str | os.PathLike[str] | Mapping[str, Any], limits: Limits) -> None:
-        self._limits = limits
+    def __init__(self, given: Given, read: Callable[[Any], _T], load: Callable[[Path], _T]) -> None:
+        self._load = load
+        self.problem: ConfigError | None = None
+        # Not resolved: a link that is pointed elsewhere is an edit too.
+        self.path = None if isinstance(given, Mapping) else Path(os.path.abspath(os.path.expanduser(given)))
+        self._version = self.version()
+        self.reading = read(given) if self.path is None else load(self.path)
+
+    def version(self) -> object:
+        return self.path and file_version(self.path)
+
+    def refresh(self, *, retry: bool) -> bool:
+        """Read it again if it has changed or is to be retried, and say whether that was so."""
+        version = self.version()
+        if self.path is None or (version == self._version and (version is None or not retry)):
+            return False
+        self._version = version
+        try:
+            self.reading, self.problem = self._load(self.path), None
+        except ConfigError as error:
+            self.problem = error
+        return True
+
+
+class Source:
+    """Reads the configuration and the settings, and follows their files.
+
+    Raises `ConfigError` if they cannot be used at all. `limits` is shared with every part of a gateway, and
+    the settings change it in place, so it must be nobody else's.
+    """
+
+    def __init__(self, config: Given, limits: Limits, settings: Given | None = None) -> None:
+        self._limits, self._given_limits = limits, attrs.asdict(limits)
         self._lock = threading.RLock()
         self._followers: dict[object, Follower] = {}
         self._stop = threading.Event()
         self._backends: dict[str, BackendSpec] = {}
         self._said: list[str] = []
-        self._path: Path | None = None
-        self._version: object = None
-        self._retry = False
-        if isinstance(config, Mapping):
-            self._accept(read_config(config, None, limits))
-        else:
-            # Not resolved: a link that is pointed elsewhere is an edit too.
-            self._path = Path(os.path.abspath(os.path.expanduser(config)))
-            self._version = _version(self._path)
-            self._accept(load_config(self._path, limits))
+        self.policy = OPEN
+        fixed = attrs.evolve(limits)  # A limit in the file must not keep the file from being read.
+        self._config = _Followed(
+            config, lambda given: read_config(given, None, fixed), lambda path: load_config(path, fixed)
+        )
+        self._files: list[_Followed[Any]] = [self._config]
+        if settings is not None:
+            self._files.append(_Followed(settings, dict, lambda path: load_settings(path, fixed)))
+        self._accept(self._read_settings(), [])
 
     @property
     def backends(self) -> list[BackendSpec]:
         return list(self._backends.values())
 
     def follow(self, key: object, start: Follower, follower: Follower) -> None:
-        """Give `start` the backends now, and `follower` those after each edit, from another thread."""
+        """Call `start` now, and `follower` after each edit, from another thread. Each may read `policy`."""
         with self._lock:
-            if self._path is not None and not self._followers:
-                self._refresh(self._path)
+            if any(file.path for file in self._files) and not self._followers:
+                self._refresh()
                 self._stop = threading.Event()
-                arguments = self._path, self._stop
-                threading.Thread(target=self._watch, args=arguments, name="mcp-config", daemon=True).start()
+                threading.Thread(
+                    target=self._watch, args=[self._stop], name="mcp-config", daemon=True
+                ).start()
             self._followers[key] = follower
             start(self.backends)
 
@@ -66,31 +103,49 @@ class Source:
             if not self._followers:
                 self._stop.set()
 
-    def _watch(self, path: Path, stop: threading.Event) -> None:
+    def _watch(self, stop: threading.Event) -> None:
         """Polling by name sees a save by rename, on any file system. A file must rest before it is read."""
-        before = self._version
-        while not stop.wait(_RETRY if self._retry else _POLL):
-            if before == (before := _version(path)):
-                self._refresh(path)
+        before = [file.version() for file in self._files]
+        while not stop.wait(_RETRY if self._unreadable() else _POLL):
+            if before == (before := [file.version() for file in self._files]):
+                self._refresh()
 
-    def _refresh(self, path: Path) -> None:
+    def _unreadable(self) -> list[_Followed[Any]]:
+        names_one = self._config.problem is None and self._config.reading.unreadable
+        return [
+            file
+            for file in self._files
+            if isinstance(file.problem, Unreadable) or (file is self._config and names_one)
+        ]
+
+    def _refresh(self) -> None:
         with self._lock:
-            version = _version(path)
-            if version == self._version and (version is None or not self._retry):
+            retried, warnings = self._unreadable(), []
+            if not [file for file in self._files if file.refresh(retry=file in retried)]:
                 return
-            self._version, was_retrying = version, self._retry
+            for file in self._files:
+                if file.problem is not None:
+                    again = ", and it will be tried again" if isinstance(file.problem, Unreadable) else ""
+                    warnings.append(f"{file.problem}; the last good configuration stays{again}")
             try:
-                self._accept(load_config(path, self._limits))
+                settings = self._read_settings()
             except ConfigError as error:
-                self._retry = isinstance(error, Unreadable)
-                again = ", and it will be tried again" if self._retry else ""
-                self._say([f"{error}; the last good configuration stays{again}"])
-            else:
-                if was_retrying and not self._retry:
-                    log.info("%s has now been read", printable(str(path)))
+                warnings.append(f"{error}; nobody sees or calls anything until this is mended")
+                settings = Settings(attrs.evolve(self.policy, access=()), attrs.asdict(self._limits))
+            self._accept(settings, warnings)
+            for file in retried:
+                if file.problem is None and file not in self._unreadable():
+                    log.info("%s has now been read", printable(str(file.path)))
 
-    def _accept(self, config: Config) -> None:
-        self._retry = config.unreadable
+    def _read_settings(self) -> Settings:
+        try:
+            return read_settings(self._config.reading.document, *(file.reading for file in self._files[1:]))
+        except ConfigError as error:
+            path = self._files[-1].path
+            raise error if path is None else ConfigError(f"{path}: {error}") from None
+
+    def _accept(self, settings: Settings, warnings: list[str]) -> None:
+        config = self._config.reading
         kept = {
             name: restrictions.on(self._backends[name])
             for name, restrictions in config.restrictions.items()
@@ -99,15 +154,20 @@ class Source:
         fates = {
             name: "its last good entry stays" if name in kept else "left out" for name in config.problems
         }
-        self._say(
-            [*config.remarks, *(f"{name}: {why}; {fates[name]}" for name, why in config.problems.items())]
-        )
-        if (backends := config.backends | kept) != self._backends:
+        bad = (f"{name}: {why}; {fates[name]}" for name, why in config.problems.items())
+        self._say([*warnings, *config.remarks, *bad])
+        for name, value in (self._given_limits | settings.limits).items():
+            if value != getattr(self._limits, name):
+                object.__setattr__(self._limits, name, value)
+        if self.policy.access is not None and settings.policy.access is None:
+            log.warning("there are no access rules any more, so every caller sees everything")
+        backends = config.backends | kept
+        if (backends, settings.policy) != (self._backends, self.policy):
             for name in self._backends.keys() - backends.keys():
                 log.info("%s: removed", printable(name))
-            self._backends = backends
+            self._backends, self.policy = backends, settings.policy
             for follower in self._followers.values():
-                follower(list(backends.values()))
+                follower(self.backends)
 
     def _say(self, warnings: list[str]) -> None:
         """Log only new problems, since hosts often rewrite the file to save their own state."""
@@ -115,14 +175,3 @@ class Source:
             if warning not in self._said:
                 log.warning("%s", printable(warning))
         self._said = warnings
-
-
-def _version(path: Path) -> object:
-    """What changes when the file does. A pipe can be read only once, so it never changes."""
-    try:
-        facts = path.stat()
-    except OSError as error:
-        return error.errno
-    if not stat.S_ISREG(facts.st_mode):
-        return None
-    return facts.st_ino, facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns

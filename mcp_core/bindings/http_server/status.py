@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
+from ...principal import Principal
 from ...server.call import ServerCall
 from ...server.hub import Hub
 from ...server.providers import Provided
@@ -17,14 +18,13 @@ Family: TypeAlias = tuple[str, str, str, list[tuple[str, float]]]
 """A metric's name, type and help, and its samples with their labels."""
 
 
-def health_page(health: Callable[[], Object]) -> Page:
-    return Page(lambda exchange: exchange.respond(200, encode(health())))
+def health_page(health: Callable[[Principal | None], Object]) -> Page:
+    return Page(lambda exchange: exchange.respond(200, encode(health(exchange.principal))))
 
 
-def metrics_page(metrics: Callable[[], str]) -> Page:
-    return Page(
-        lambda exchange: exchange.respond(200, metrics().encode(), "text/plain; version=0.0.4; charset=utf-8")
-    )
+def metrics_page(metrics: Callable[[Principal | None], str]) -> Page:
+    media_type = "text/plain; version=0.0.4; charset=utf-8"
+    return Page(lambda exchange: exchange.respond(200, metrics(exchange.principal).encode(), media_type))
 
 
 def exposition(prefix: str, families: Iterable[Family]) -> str:

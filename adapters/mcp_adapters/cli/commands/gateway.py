@@ -4,6 +4,7 @@ import logging
 import signal
 import sys
 import time
+from typing import Any
 
 import attrs
 import click
@@ -13,6 +14,7 @@ from mcp_core.gateway.naming import LONGEST_NAME
 from mcp_core.text import printable
 
 from ...gateway import Gateway
+from ..limiting import limit_option
 from ..listening import http_option, origin_option, public_url_option, transport_option
 from ..output import remark, sentence
 from ..protection import ProtectionOptions, protection_options
@@ -45,6 +47,10 @@ class _Log(logging.Handler):
     metavar="N",
     help="The longest name to publish. Lower it to leave room for a host's prefix.",
 )
+@click.option("--settings", "second", metavar="FILE", help='A second file, for the key "gateway".')
+@click.option("--pins", metavar="FILE", help="Withhold what differs from this record, until approved.")
+@click.option("--audit", metavar="FILE", help="Append a JSON line for every call and refusal.")
+@limit_option
 @http_option
 @public_url_option
 @origin_option
@@ -65,6 +71,10 @@ def command(
     config: str,
     facade: bool,
     name_length: int,
+    second: str | None,
+    pins: str | None,
+    audit: str | None,
+    limits: dict[str, Any],
     http: str | None,
     public_url: str | None,
     origins: tuple[str, ...],
@@ -93,9 +103,15 @@ def command(
     if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
         signal.signal(signal.SIGHUP, lambda number, frame: signal.raise_signal(signal.SIGTERM))
     try:
-        limits = _UNDER_A_HOST if http is None else Limits()
         gateway = Gateway(
-            config, facade=facade, name_length=name_length, unprotected=unprotected, limits=limits
+            config,
+            facade=facade,
+            name_length=name_length,
+            unprotected=unprotected,
+            settings=second,
+            pins=pins,
+            audit=audit,
+            limits=attrs.evolve(_UNDER_A_HOST if http is None else Limits(), **limits),
         )
         use_store(gateway, store)
         if otel:

@@ -6,9 +6,8 @@ import webbrowser
 
 import click
 
-from mcp_core import Misuse
+from mcp_core import Limits, Misuse
 from mcp_core.bindings.urls import Url
-from mcp_core.limits import DEFAULT_LIMITS
 from mcp_core.oauth.client import OAuthSettings
 from mcp_core.principal import check_scopes
 
@@ -92,7 +91,7 @@ def _from_entry(config: str, wanted: str) -> tuple[str, OAuthSettings]:
     from ...gateway.source import Source
 
     try:
-        backends = Source(config, DEFAULT_LIMITS).backends
+        backends = Source(config, Limits()).backends
     except ConfigError as error:
         raise Misuse(str(error)) from None
     for spec in backends:

@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -15,6 +14,8 @@ from typing import Protocol
 
 from mcp_core.oauth.client import CredentialStoreError
 from mcp_core.wire.codec import Object
+
+from ...files import try_lock, write_atomically
 
 _VERSION = 1
 _WRITE_TIMEOUT = 10
@@ -98,7 +99,7 @@ class FileCredentials:
                 descriptor = os.open(folder / name, os.O_RDWR | os.O_CREAT, 0o600)
                 stack.callback(os.close, descriptor)
                 deadline = time.monotonic() + timeout
-                while not (held := _try_lock(descriptor)) and time.monotonic() < deadline:
+                while not (held := try_lock(descriptor)) and time.monotonic() < deadline:
                     time.sleep(0.02)
             if not held:
                 raise TimeoutError
@@ -120,16 +121,7 @@ class FileCredentials:
         raise CredentialStoreError(f"{self.path} is damaged; repair it, or delete it and log in again")
 
     def _write(self, records: dict[str, Object]) -> None:
-        descriptor, draft = tempfile.mkstemp(prefix=f".{self.path.name}.", dir=self.path.parent)  # Mode 0600.
-        try:
-            with open(descriptor, "w", encoding="ascii") as file:
-                json.dump({"version": _VERSION, "records": records}, file, indent=1)
-                file.flush()
-                os.fsync(descriptor)
-            os.replace(draft, self.path)
-        except BaseException:
-            os.unlink(draft)
-            raise
+        write_atomically(self.path, json.dumps({"version": _VERSION, "records": records}, indent=1).encode())
 
     @contextlib.contextmanager
     def _explained(self, verb: str) -> Iterator[None]:
@@ -137,18 +129,3 @@ class FileCredentials:
             yield
         except OSError as error:
             raise CredentialStoreError(f"cannot {verb} {self.path}: {error.strerror}") from None
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True
