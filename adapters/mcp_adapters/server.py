@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeAlias, TypeVar, Unpack, overload
 
 from mcp_core import Extension
 
@@ -18,10 +18,13 @@ if TYPE_CHECKING:
     from mcp_core.http import HttpSettings
 
     from .aio.asgi import AsgiApp
+    from .extensions.events import Emitter, EventOptions, EventTypes
     from .extensions.skills import SkillFolders
     from .threads.wsgi import WsgiApp
 
 Backend: TypeAlias = Literal["asyncio", "trio", "threads"]
+_T = TypeVar("_T")
+_P = ParamSpec("_P")
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 
@@ -40,6 +43,7 @@ class Server(ServerBase):
     handler's exception. `order="definition"` lists things as they were defined, and not by name.
     """
 
+    _event_types: EventTypes | None = None
     _skills: SkillFolders | None = None
 
     def add_skills(self, folder: str | os.PathLike[str], *, prefix: str = "") -> None:
@@ -66,6 +70,27 @@ class Server(ServerBase):
             return function
 
         return register
+
+    @overload
+    def event(self, function: Callable[Concatenate[_T, _P], object], /) -> Emitter[_T]: ...
+    @overload
+    def event(
+        self, /, **options: Unpack[EventOptions]
+    ) -> Callable[[Callable[Concatenate[_T, _P], object]], Emitter[_T]]: ...
+    def event(self, function: Any = None, /, **options: Unpack[EventOptions]) -> Any:
+        """Declare an event type, and give its `Emitter` in the place of the function.
+
+        The function's first parameter is the payload. Any others are a subscription's arguments, or its
+        `Principal`, and then it says whether that subscription gets the event.
+        """
+        from .extensions.events import EventTypes
+
+        if function is None:
+            return lambda found: self.event(found, **options)  # type: ignore[call-overload]
+        with self._registrations.lock:
+            if self._event_types is None:
+                self._event_types = EventTypes(self._registrations, self.limits)
+            return self._event_types.add(function, options)
 
     def route(
         self, path: str, *, methods: Iterable[str] = ("GET",), public: bool = False

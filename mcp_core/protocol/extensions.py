@@ -28,6 +28,10 @@ _RESERVED = frozenset(
 _RESERVED_FILTERS = frozenset({*FILTER_KEYS.values(), "resourceSubscriptions", "taskIds"})
 
 
+def _as_tuple(values: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(values)
+
+
 @frozen
 class Extension:
     """All that an extension adds to the protocol. The same value serves a hub and a client.
@@ -44,10 +48,10 @@ class Extension:
     identifier: str
     settings: Object = field(factory=dict)
     methods: dict[str, Any] = field(factory=dict)
-    lists: tuple[Kind, ...] = field(default=(), converter=tuple)
+    lists: tuple[Kind, ...] = field(default=(), converter=_as_tuple)
     filters: dict[str, str] = field(factory=dict)
     required: bool = False
-    streams: tuple[str, ...] = field(default=(), converter=tuple)
+    streams: tuple[str, ...] = field(default=(), converter=_as_tuple)
     stateless_only: bool = False
 
     def __attrs_post_init__(self) -> None:

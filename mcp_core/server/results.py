@@ -21,8 +21,11 @@ from .entry import Entry
 
 _COMPLETIONS = 100
 """The most values that one completion may have (2026-07-28, server/utilities/completion)."""
-_UNASSIGNED_CODES = range(-32099, -32022)
-"""The specification reserves these codes for itself, and has given them no meaning (2026-07-28, basic)."""
+_UNASSIGNED_CODES = range(-32099, -32027)
+"""The specification reserves these codes for itself, and has given them no meaning (2026-07-28, basic).
+
+SEP-3415 has assigned the five that follow the revision's own.
+"""
 
 
 def shape_result(call: ServerCall, result: Object) -> Object:

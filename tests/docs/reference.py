@@ -15,6 +15,7 @@ import attrs
 import click
 
 from mcp_adapters.cli.group import group as commands
+from mcp_adapters.extensions.events import EventOptions
 from mcp_core import Limits, models
 from mcp_core.extensions.apps import Policy
 
@@ -34,7 +35,11 @@ MODULES = [
     "mcp_core.models",
     "mcp_core.vendors",
     "mcp_core.extensions.apps",
+    "mcp_core.extensions.events",
+    "mcp_core.extensions.events.client",
+    "mcp_core.extensions.events.server",
     "mcp_core.extensions.skills",
+    "mcp_adapters.extensions.events",
     "mcp_adapters",
     "mcp_adapters.threads",
 ]
@@ -111,7 +116,7 @@ def summary(doc):
     return " ".join(inspect.cleandoc(doc or "").split("\n\n")[0].split())
 
 
-_LAZY = {"Policy": Policy}
+_LAZY = {"Policy": Policy, "EventOptions": EventOptions}
 """The options whose module is imported only for type checkers."""
 
 

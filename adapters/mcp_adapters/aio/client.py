@@ -21,6 +21,7 @@ from ..app.client import ClientBase, ToolCallBase, answer, log
 from ..app.events import Event, EventBuffer, Reader, Readers
 from ..app.operations import Operation, as_method
 from ..app.typed import is_async
+from ..extensions import event_operations
 from ..extensions import operations as extension_operations
 from . import loop
 from .connections import connect
@@ -109,6 +110,9 @@ class Client(ClientBase):
     read_skill = _awaited(extension_operations.read_skill)
     read_directory = _awaited(extension_operations.read_directory)
     read_view = _awaited(extension_operations.read_view)
+    event_types = _awaited(event_operations.event_types)
+    subscribe_events = _awaited(event_operations.subscribe_events)
+    unsubscribe_events = _awaited(event_operations.unsubscribe_events)
     _wait_ready = _awaited(operations.wait_ready)
 
     async def __aenter__(self) -> Self:
@@ -163,7 +167,7 @@ class Client(ClientBase):
     def events(self) -> Events:
         """Changes, progress, logs, questions and tasks from now on, in wire order, until the client closes.
 
-        While anyone holds the iterator, all four lists are kept current. One that had not been read before
+        While anyone holds the iterator, the lists are kept current. One that had not been read before
         comes as a first `CatalogChanged`, with everything added.
         """
         events = Events(self._session.limits, self._readers)

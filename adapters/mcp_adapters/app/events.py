@@ -16,6 +16,7 @@ from mcp_core import (
     Connected,
     Disconnected,
     ElicitationCompleted,
+    ExtensionAction,
     Failed,
     Limits,
     Logged,
@@ -53,6 +54,7 @@ Event: TypeAlias = (
     | Failed
     | ElicitationCompleted
     | Notified
+    | ExtensionAction
     | Stderr
     | Violation
     | Overflow
@@ -140,11 +142,25 @@ class Readers:
     def __init__(self) -> None:
         self.held: set[weakref.ref[Reader]] = set()
         self._ended = False
+        self._kept: EventBuffer | None = None
+        self._lock = threading.Lock()
 
     def add(self, buffer: Reader) -> None:
-        self.held.add(weakref.ref(buffer, self.held.discard))
+        with self._lock:
+            while self._kept is not None and (event := self._kept.take()) is not None:
+                buffer.put(event)
+            self.held.add(weakref.ref(buffer, self.held.discard))
         if self._ended:
             buffer.end()
+
+    def keep(self, event: Event, limits: Limits) -> None:
+        """For what the host has subscribed to: if nobody reads now, the next reader gets it."""
+        with self._lock:
+            if self.held:
+                self.put(event)
+            else:
+                self._kept = self._kept or EventBuffer(limits, lambda: None)
+                self._kept.put(event)
 
     def discard(self, buffer: Reader) -> None:
         self.held.discard(weakref.ref(buffer))

@@ -28,6 +28,7 @@ Layer: TypeAlias = tuple[Any, bool | None]
 """A middleware function and whether it is async, or with None the `Mount` that a call enters there."""
 
 _NO_INNER_WIRE = "wire middleware sees all of a server's requests, so it belongs on the outermost server"
+_NO_INNER_EVENTS = "a mount does not carry event types, so they belong on the outermost server"
 _ON_A_LOOP = "run the server on asyncio or trio"
 
 
@@ -57,6 +58,7 @@ class Registrations:
         """The extensions that were declared whole, with their methods and lists."""
         self._watchers: list[Callable[[threading.Event], None]] = []
         self._stopped: threading.Event | None = None
+        self._setups: tuple[Callable[[Runtime, float], None], ...] = ()
         self._routes: dict[str, Route] = {}
         self._lifespan: Callable[..., Any] | None = None
         self._instructions = instructions
@@ -136,6 +138,15 @@ class Registrations:
             self.wire_middleware += ((function, is_async(function)),)
             self.change(lambda hub, now: hub.intercept(now=now))
 
+    def add_setup(self, setup: Callable[[Runtime, float], None]) -> None:
+        """Run `setup` as a step of every runtime, whenever its hub has been filled."""
+        with self.lock:
+            if self._mounted_at:
+                raise Misuse(_NO_INNER_EVENTS)
+            self._setups += (setup,)
+            for runtime in self._runtimes:
+                runtime.submit(functools.partial(setup, runtime))
+
     def set_rule(self, rule: Callable[[Principal | None, str, Object], object]) -> None:
         with self.lock:
             self._rule = rule
@@ -158,8 +169,8 @@ class Registrations:
         if inner is self or any(each.inner is self for each in inner.all_mounts()):
             raise Misuse("a server cannot be mounted inside itself")
         with inner.lock, self.lock:
-            if inner.wire_middleware:
-                raise Misuse(_NO_INNER_WIRE)
+            if inner.wire_middleware or inner._setups:
+                raise Misuse(_NO_INNER_WIRE if inner.wire_middleware else _NO_INNER_EVENTS)
             self._admit(inner._all_async_parts())
             entries = [mount.outer_entry(entry) for entry in inner.entries.values()]
             self._mounts, self.composed = (*self._mounts, mount), True
@@ -246,6 +257,8 @@ class Registrations:
                 for extension in declared:
                     hub.add_extension(extension, now=now)
                 hub.replace(entries.values(), now=now)
+                for setup in self._setups:
+                    setup(runtime, now)
 
             runtime.submit(fill)
         for start in watchers:  # Outside the lock, since one may take that of a mounted server.

@@ -17,6 +17,7 @@ from ..app.client import ClientBase, answer
 from ..app.events import Event, EventBuffer, Reader, Readers
 from ..app.operations import Operation, as_method
 from ..app.pool import ThreadGroup
+from ..extensions import event_operations
 from ..extensions import operations as extension_operations
 from . import connections
 from .calls import ToolCall, Waiter, call_plain, check_plain
@@ -86,6 +87,9 @@ class Client(ClientBase):
     read_skill = _blocking(extension_operations.read_skill)
     read_directory = _blocking(extension_operations.read_directory)
     read_view = _blocking(extension_operations.read_view)
+    event_types = _blocking(event_operations.event_types)
+    subscribe_events = _blocking(event_operations.subscribe_events)
+    unsubscribe_events = _blocking(event_operations.unsubscribe_events)
     _wait_ready = _blocking(operations.wait_ready)
 
     def __enter__(self) -> Self:
@@ -173,7 +177,7 @@ class Client(ClientBase):
     def events(self) -> Events:
         """Changes, progress, logs, questions and tasks from now on, in wire order, until the client closes.
 
-        While anyone holds the iterator, all four lists are kept current. One that had not been read before
+        While anyone holds the iterator, the lists are kept current. One that had not been read before
         comes as a first `CatalogChanged`, with everything added.
         """
         events = Events(self._session.limits, self._readers)

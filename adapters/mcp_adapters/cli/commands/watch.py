@@ -1,6 +1,8 @@
 """`mcp-sansio watch`."""
 
+import contextlib
 import functools
+import json
 import select
 import sys
 import time
@@ -11,6 +13,7 @@ import click
 from rich.text import Text
 
 import mcp_core as core
+from mcp_core.extensions.events.client import EventReceived, EventsMissed, SubscriptionEnded
 from mcp_core.wire.codec import Object
 
 from ...aio.client import Client
@@ -28,8 +31,21 @@ _MARKS = {"added": ("+", "green"), "removed": ("-", "red"), "changed": ("~", "ye
 @click.command("watch", cls=TargetCommand)
 @with_target
 @click.option("--resource", "uris", multiple=True, metavar="URI", help="Follow its content too. Repeatable.")
-def command(target: Target, uris: tuple[str, ...], as_json: bool) -> None:
+@click.option("--event", metavar="NAME", help="Follow the events of this type too.")
+@click.option("--event-args", metavar="JSON", help="The arguments of that subscription, as an object.")
+@click.option("--cursor", help="Start from this cursor, which --json gives with each event.")
+def command(
+    target: Target,
+    uris: tuple[str, ...],
+    event: str | None,
+    event_args: str | None,
+    cursor: str | None,
+    as_json: bool,
+) -> None:
     """Show a server's changes as they happen, until Ctrl-C."""
+    arguments = _event_arguments(event_args or "{}")
+    if event is None and (event_args or cursor):
+        raise click.UsageError("--event-args and --cursor go with --event")
     emit = write_json if as_json else functools.partial(_show, deque(maxlen=16))
     target.reporter.events_shown = True
 
@@ -41,11 +57,17 @@ def command(target: Target, uris: tuple[str, ...], as_json: bool) -> None:
                     await client.subscribe(uri)
                 except core.CallError as error:
                     raise Failure(f"cannot follow {uri}: {sentence(error)}") from None
+            try:
+                subscription = event and await client.subscribe_events(event, arguments, cursor=cursor)
+            except core.CallError as error:
+                raise Failure(f"cannot follow {event}: {sentence(error)}") from None
             emit(_connected(client))
+            if subscription:
+                emit({"kind": "following", "event": event, "mode": subscription.mode})
             for uri in uris:
                 emit({"kind": "subscribed", **await _content(client, uri)})
-            async for event in events:
-                if (record := await _record(client, event)) is not None and not emit(record):
+            async for happened in events:
+                if (record := await _record(client, happened)) is not None and not emit(record):
                     return
 
     async def watch() -> None:
@@ -65,6 +87,13 @@ async def _stop_when_unread(scope: anyio.CancelScope) -> None:
         while not any(flags & (select.POLLERR | select.POLLHUP) for _, flags in poll.poll(0)):
             await anyio.sleep(0.25)
         scope.cancel()
+
+
+def _event_arguments(text: str) -> Object:
+    with contextlib.suppress(ValueError, RecursionError):
+        if type(arguments := json.loads(text)) is dict:
+            return arguments
+    raise click.UsageError("""--event-args takes a JSON object, as in '{"branch": "main"}'""")
 
 
 def _connected(client: Client) -> Object:
@@ -96,6 +125,19 @@ async def _record(client: Client, event: Event) -> Object | None:
             return {"kind": "notification", "method": method, "params": params}
         case core.Violation(rule, detail):
             return {"kind": "violation", "rule": rule, "detail": detail}
+        case EventReceived(_, name, data, id, timestamp, cursor):
+            return {
+                "kind": "event",
+                "name": name,
+                "data": data,
+                "id": id,
+                "timestamp": timestamp,
+                "cursor": cursor,
+            }
+        case EventsMissed(subscription):
+            return {"kind": "missed", "event": subscription.name}
+        case SubscriptionEnded(subscription, error):
+            raise Failure(f"the subscription to {subscription.name} has ended: {sentence(error)}")
         case Overflow(dropped):
             return {"kind": "overflow", "dropped": dropped}
     return None
@@ -121,6 +163,8 @@ def _show(troubles: deque[Object], record: Object) -> bool:
             line.append(f" {one_line(uri)}")
             for part in contents:
                 line.append("".join(f"\n    {text}" for text in contents_text(part).splitlines()))
+        case {"kind": "event", "name": name, "data": data}:
+            line.append(f" {one_line(name)} {one_line(as_text(data))}")
         case {"reason": reason}:
             line.append(f" {one_line(reason)}")
         case _:

@@ -1,0 +1,164 @@
+"""Event types from typed functions, and both clients' subscriptions."""
+
+import enum
+import json
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+
+import anyio
+import pytest
+
+from mcp_adapters import Client, Server, threads
+from mcp_core import Misuse, Principal, RemoteError
+from mcp_core.extensions.events.client import EventReceived, EventsMissed, SubscriptionEnded
+from tests import peers
+
+
+class Outcome(enum.Enum):
+    PASSED, FAILED = "passed", "failed"
+
+
+@dataclass
+class Build:
+    number: int
+    outcome: Outcome = Outcome.FAILED
+
+
+def make(**options):
+    server = Server("ci", **options)
+
+    @server.event(name="build.done")
+    def done(build: Build, principal: Principal | None, outcome: Outcome | None = None) -> bool:
+        """A build has ended."""
+        return 1 / build.number > 0 and principal is None and outcome in (None, build.outcome)
+
+    return server, done
+
+
+def take(events, count):
+    found = []
+    while len(found) < count:
+        event = events.get(20)
+        found += [event] if isinstance(event, EventReceived | EventsMissed | SubscriptionEnded) else []
+    return found
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
+async def test_an_agent_loop_wakes_on_events_from_a_task_and_a_thread(anyio_backend):
+    server, done = make()
+    async with Client(server) as client:
+        events, got = client.events(), []
+        await client.subscribe_events("build.done", {"outcome": Outcome.FAILED})
+        done.emit(Build(1))
+        done.emit(Build(2, Outcome.PASSED))
+        await anyio.to_thread.run_sync(lambda: done.emit(Build(3), id="three"))
+        while len(got) < 2:
+            event = await events.get(20)
+            got += [event] if isinstance(event, EventReceived) else []
+    assert [event.data for event in got] == [{"number": n, "outcome": "failed"} for n in (1, 3)]
+    assert got[1].id == "three"
+
+
+def test_the_list_has_both_schemas_and_stays_true():
+    server, done = make()
+    with threads.Client(server) as client:
+        [listed] = client.event_types()
+        assert listed["description"] == "A build has ended."
+        assert list(listed["inputSchema"]["properties"]) == ["outcome"]
+        assert list(listed["payloadSchema"]["properties"]) == ["number", "outcome"]
+        server.add_tool(lambda: done.remove(), name="retire")
+        client.call_tool("retire")
+        assert client.event_types() == []
+        with pytest.raises(RemoteError, match="Unknown event type"):
+            client.subscribe_events("build.done")
+
+
+def test_a_function_that_fails_is_logged_and_the_subscriber_hears_of_the_gap(logged_errors):
+    server, done = make()
+    with threads.Client(server) as client:
+        events = client.events()
+        client.subscribe_events("build.done")
+        for number in (0, 1):
+            done.emit(Build(number))
+        assert [type(event) for event in take(events, 2)] == [EventsMissed, EventReceived]
+    assert "ZeroDivisionError" in logged_errors()
+
+
+def test_replicas_share_the_events_of_many_threads_in_one_order(tmp_path):
+    replicas = [make(store=f"sqlite:///{tmp_path}/store.db") for _ in range(2)]
+    with threads.Client(replicas[0][0]) as one, threads.Client(replicas[1][0]) as other:
+        first, second = one.events(), other.events()
+        cursor = one.subscribe_events("build.done").cursor
+        workers = [
+            threading.Thread(
+                target=lambda n=n: [replicas[n % 2][1].emit(Build(n + 4 * i)) for i in range(25)]
+            )
+            for n in range(1, 5)
+        ]
+        for worker in workers:
+            worker.start()
+        numbers = [event.data["number"] for event in take(first, 100)]
+        other.subscribe_events("build.done", cursor=cursor, mode="poll")
+        assert [event.data["number"] for event in take(second, 100)] == numbers
+    assert sorted(numbers) == list(range(1, 101))
+
+
+def test_both_traces_of_a_subscription_replay(tmp_path):
+    server, done = make(trace=tmp_path / "server.trace")
+    with threads.Client(server, trace=tmp_path / "client.trace") as client:
+        events = client.events()
+        client.subscribe_events("build.done")
+        done.emit(Build(1))
+        take(events, 1)
+    for name in ("client", "server"):
+        command = [sys.executable, "-m", "mcp_adapters.cli", "replay", tmp_path / f"{name}.trace"]
+        replay = subprocess.run(command, capture_output=True, text=True)
+        assert replay.returncode == 0 and "notifications/events/event" in replay.stdout, replay.stderr
+
+
+def test_mistakes_are_refused_where_they_are_made():
+    server, done = make()
+
+    async def awaited(build: Build): ...
+    def scalar(number: int): ...
+
+    for error, act in [
+        (Misuse, lambda: done.emit({"number": "one"})),
+        (TypeError, lambda: server.event(awaited)),
+        (TypeError, lambda: server.event(lambda: None)),
+        (Misuse, lambda: server.event(scalar)),
+        (TypeError, lambda: server.event(kept=1)(scalar)),
+        (Misuse, lambda: Server("outer").mount(server, "ci")),
+    ]:
+        with pytest.raises(error):
+            act()
+
+
+def test_watch_follows_an_event_type_with_its_arguments():
+    program = peers.script("our_events.py")[-1]
+    source = (
+        f"import runpy, threading, time; g = runpy.run_path({program!r})\n"
+        "def work():\n"
+        "    for n in range(10**4): g['emit']([n]); time.sleep(0.01)\n"
+        "threading.Thread(target=work, daemon=True).start(); g['server'].run()"
+    )
+    options = ["--json", "--event", "tick", "--event-args", '{"every": 3}']
+    command = [
+        sys.executable,
+        "-m",
+        "mcp_adapters.cli",
+        "watch",
+        *options,
+        "--",
+        sys.executable,
+        "-c",
+        source,
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watch:
+        events = (record for record in map(json.loads, watch.stdout) if record["kind"] == "event")
+        first, second = next(events)["data"]["n"], next(events)["data"]["n"]
+        watch.stdout.close()
+    assert (first % 3, second) == (0, first + 3)
