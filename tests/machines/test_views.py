@@ -18,13 +18,16 @@ from tests.core.trace.recording import replayed
 
 USERS = ("ann", "bob", "cy")
 NAMES = ("a", "b", "c")
+EDITOR = "editor"
 KINDS = ("tools", "prompts", "resources", "resourceTemplates")
 TASKS = {"extensions": {"io.modelcontextprotocol/tasks": {}}}
 URIS = ("n://a", "n://a/1", "n://b", "n://c/1", "n://row")
 ROWS = [f"row{number}" for number in range(3)]
 users, names, kinds = st.sampled_from(USERS), st.sampled_from(NAMES), st.sampled_from(KINDS)
 things = st.tuples(kinds, names, st.sampled_from(["plain", "edited", "scoped", "strict", "task"]))
-grants = st.fixed_dictionaries({user: st.sets(st.sampled_from([*NAMES, *ROWS])) for user in USERS})
+grants = st.fixed_dictionaries(
+    {user: st.sets(st.sampled_from([*NAMES, *ROWS])).map({EDITOR}.union) for user in USERS}
+)
 
 
 def entry(kind, name, sort="plain"):
@@ -117,7 +120,7 @@ class Twins(RuleBasedStateMachine):
         self.twins = {user: Served(None) for user in USERS}
         for user, twin in self.twins.items():
             twin.rows = lambda user=user: [row for row in ROWS if row in self.granted[user]]
-        for thing in offered:
+        for thing in [("tools", EDITOR), *offered]:
             self.put(thing)
         self.wires = {}
         for user, era in zip(USERS, eras, strict=True):
@@ -166,11 +169,11 @@ class Twins(RuleBasedStateMachine):
                 break
             params = {"cursor": cursor}
 
-    @rule(user=users, name=names, thing=things, present=st.booleans())
-    def call_a_tool_that_changes_a_list(self, user, name, thing, present):
+    @rule(user=users, thing=things, present=st.booleans())
+    def call_a_tool_that_changes_a_list(self, user, thing, present):
         self.real.work = lambda: self.edit(thing, present)
         self.twins[user].work = lambda: self.mirror(user)
-        self.ask(user, ("tools/call", {"name": name}))
+        self.ask(user, ("tools/call", {"name": EDITOR}))
         self.real.work = self.twins[user].work = None
         for each in USERS:
             self.mirror(each)
@@ -200,7 +203,7 @@ class Twins(RuleBasedStateMachine):
 
     def compare(self, user):
         real, twin = (wire.read() for wire in self.wires[user])
-        assert _comparable(real) == _comparable(twin)
+        assert _comparable(real) == _comparable(twin), (real, twin)
         self.sent += real
         return real
 
