@@ -234,6 +234,12 @@ class Announcer:
             self.version += 1
             self._updates.touch()
 
+    def hurry(self, listener: Listener, route: Any) -> None:
+        """Flush now. If the rule has yet to answer about a change, flush again as soon as it has."""
+        if self.views is not None:
+            self.views.known(listener)
+        self.flush(listener, route)
+
     def flush(self, listener: Listener, route: Any = None) -> None:
         """Send one listener its notices now, without waiting for the debounce."""
         for topic in listener.told:

@@ -365,7 +365,7 @@ class ServerSession(Machine):
         """Put the changes that are still being debounced ahead of a response."""
         if not self.shared:
             for listener in self.listeners.values():
-                self.hub.announcer.flush(listener, route)
+                self.hub.announcer.hurry(listener, route)
 
     def remember_elicitation(self, elicitation_id: Any) -> None:
         if type(elicitation_id) is str:

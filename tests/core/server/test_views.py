@@ -5,7 +5,7 @@ import pytest
 from mcp_core import CheckVisibility, Entry, Misuse, Principal
 from tests.core.replicas.fleet import Caller, Fleet
 
-from .transcript import ERAS, NEW, OLD, Wire, World, methods, tool
+from .transcript import ERAS, NEW, OLD, Wire, World, methods, text, tool
 
 pytestmark = pytest.mark.parametrize("revision", ERAS)
 ANN, BOB = Principal("ann"), Principal("bob")
@@ -191,3 +191,20 @@ def test_a_token_with_more_scopes_changes_the_lists_of_its_session(revision):
     stepped_up = caller.ask(a, "tools/list")
     assert "bob-1" in [item["name"] for item in stepped_up.result["tools"]]
     assert stepped_up.notices == (["tools/list_changed"] if revision == OLD else [])
+
+
+@pytest.mark.parametrize("rule", [own, None])
+def test_a_change_made_in_a_task_is_announced_before_its_result_is_read(revision, rule):
+    wire = Wire(revision, capabilities={"extensions": {"io.modelcontextprotocol/tasks": {}}}, principal=ANN)
+    wire.world.put(tool(execution={"taskSupport": "optional"}))
+    wire.read(after=1)
+    call = wire.listen().start(task={})
+    wire.hub.set_visibility(rule, now=wire.now)
+    wire.world.wait(1)
+    answer(wire.world)
+    wire.read()
+    wire.world.put(tool("ann-1"))
+    sent = wire.respond(call, text())
+    wire.request("tasks/get", taskId=call.task.record.id)
+    answer(wire.world)
+    assert [m for m in methods(sent + wire.read()) if "status" not in m] == [CHANGED, "response"]
