@@ -32,7 +32,9 @@ peers:
 	$(PYTHON) tests/peers/install.py
 
 # Tests against other people's heavy libraries, which stay out of .venv and out of `make test`.
-ecosystem: .venv-ecosystem/.installed
+# The SDK 1.x cannot share an environment with 2.x, so there are two, which are built side by side.
+ecosystem:
+	@$(MAKE) --no-print-directory --jobs 2 .venv-ecosystem/.installed .venv-ecosystem-v1/.installed
 	@$(PYTHON) tests/peers/install.py || test "$$CI" != true
 	.venv-ecosystem/bin/python -m pytest tests/ecosystem $(ARGS)
 
@@ -53,13 +55,16 @@ bench: .venv/.installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
-	rm -rf .venv .venv-demo .venv-ecosystem .peers build dist *.egg-info
+	rm -rf .venv .venv-demo .venv-ecosystem .venv-ecosystem-v1 .peers build dist *.egg-info
 
 .venv/.installed: PROJECT = .[dev]
 .venv-demo/.installed: PROJECT = .
 .venv-ecosystem/.installed: PROJECT = .
 .venv-ecosystem/.installed: PINS = --requirement tests/ecosystem/requirements.txt
 .venv-ecosystem/.installed: tests/ecosystem/requirements.txt
+.venv-ecosystem-v1/.installed: PROJECT = .
+.venv-ecosystem-v1/.installed: PINS = --requirement tests/ecosystem/requirements-v1.txt
+.venv-ecosystem-v1/.installed: tests/ecosystem/requirements-v1.txt
 %/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; name one with PYTHON=...")'
 	test -x $*/bin/pip || $(PYTHON) -m venv $*

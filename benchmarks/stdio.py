@@ -5,9 +5,10 @@ import functools
 import sys
 
 from .pipe_load import HANDSHAKE, STATELESS, connect
-from .programs import SERVERS, ours, sdks
+from .programs import COMMAND, PLAIN, SERVERS, ours, sdks
 from .rounds import PYTHON_SDK, RATE, TYPESCRIPT_SDK, Target, Work
 
+_ON_OUR_CORE = "MCPServer on ours"
 _BOUNDS = {64: {PYTHON_SDK: 50, TYPESCRIPT_SDK: 3}, 1: {TYPESCRIPT_SDK: 1.2}}
 
 
@@ -19,6 +20,7 @@ def _loaded(command, revision, in_flight):
 
 def works():
     servers = ours() | sdks() | {"orjson loop": [sys.executable, SERVERS / "orjson_loop.py"]}
+    servers[_ON_OUR_CORE] = [*PLAIN, COMMAND, "serve", SERVERS / "python_sdk.py"]
     return [
         Work(
             f"stdio, {in_flight} in flight, {revision}",
@@ -29,7 +31,8 @@ def works():
                 Target(f"ours, {backend}", [peer], at_least=bound)
                 for backend in ("asyncio", "trio")
                 for peer, bound in bounds.items()
-            ],
+            ]
+            + ([Target(_ON_OUR_CORE, [PYTHON_SDK], at_least=8)] if in_flight == 64 else []),
         )
         for in_flight, bounds in _BOUNDS.items()
         for revision in (STATELESS, HANDSHAKE)

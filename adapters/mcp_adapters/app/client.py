@@ -44,6 +44,7 @@ from mcp_core.version import VERSION
 from mcp_core.wire.codec import Object
 
 from ..processes import Command
+from ..sdks.recognition import ForeignServer, as_server
 from .callbacks import OPTIONS, PAUSE, Callbacks, Caller, asked_by, in_full
 from .driver import DriverBase
 from .events import Event, Reader, Readers
@@ -67,7 +68,7 @@ log = logging.getLogger("mcp_adapters.client")
 _remote = logging.getLogger("mcp_adapters.remote")
 _URL = re.compile(r"\s*[A-Za-z][A-Za-z0-9+.-]*://")
 
-Target: TypeAlias = "str | Sequence[str | os.PathLike[str]] | Command | ServerBase"
+Target: TypeAlias = "str | Sequence[str | os.PathLike[str]] | Command | ServerBase | ForeignServer"
 
 
 class ClientBase:
@@ -131,6 +132,7 @@ class ClientBase:
                 "sampling": {"tools": sample_tools, "context": sample_context},
             },
         )
+        target = as_server(target)
         target = target._for_one_client() if isinstance(target, ServerBase) else target
         self._new_binding = functools.partial(
             _binding_for, target, headers, proxy, message_path, limits, auth

@@ -16,6 +16,7 @@ from mcp_core.protocol.lists import kind_named
 from mcp_core.server.request_state import Sealer
 from mcp_core.wire.codec import Object, snapshot
 
+from ..sdks.recognition import ForeignServer, as_server
 from ..stores import MemoryStore, Store, open_store
 from .entries import (
     Conventions,
@@ -211,14 +212,16 @@ class ServerBase:
         kind_named(kind)
         self._registrations.announce(lambda hub, now: hub.list_changed(kind, now=now))
 
-    def mount(self, other: ServerBase, prefix: str = "") -> None:
+    def mount(self, other: ServerBase | ForeignServer, prefix: str = "") -> None:
         """Offer another server's things, live, with its lifespan, its middleware and its rule of visibility.
 
-        Its tools and prompts are named `prefix__name`, and its resources keep their URIs.
+        Its tools and prompts are named `prefix__name`, and its resources keep their URIs. `other` may be a
+        server of the official SDK or FastMCP.
         """
-        check_type("the server to mount", other, ServerBase)
+        inner: ServerBase = as_server(other)
+        check_type("the server to mount", inner, ServerBase)
         check_type("the prefix", prefix, str)
-        self._registrations.mount(other._mount_in(self, prefix))
+        self._registrations.mount(inner._mount_in(self, prefix))
 
     # Extensions and hooks.
 

@@ -24,6 +24,7 @@ _COMMANDS = (
     "login",
     "logout",
     "serve",
+    "run",
     "gateway",
     "doctor",
     "replay",

@@ -11,8 +11,10 @@ from collections.abc import Iterator, Sequence
 
 from mcp_core.text import printable
 
+from ..sdks.recognition import foreign_class, low_level
 from ..server import Server
 from .output import Failure, sentence, sole
+from .takeover import not_serving, own_apps, taking_over
 
 
 class ServerFile:
@@ -50,7 +52,7 @@ class ServerFile:
             raise Failure(f"cannot read {self.label}: {reason}{hint}") from None
         self._prepare(arguments)
         try:
-            with _not_running():
+            with _not_running(), taking_over(not_serving):
                 module = importlib.import_module(self.module_name) if self._in_package else self._run(source)
         except (Exception, SystemExit) as error:
             raise self.failure(error) from error
@@ -86,6 +88,11 @@ class ServerFile:
         standard = path.startswith(os.path.join(os.path.dirname(os.__file__), ""))
         return path == self.path or (below and not library and not standard)
 
+    def sources(self) -> list[str]:
+        """The file, and those of the author's modules that have been imported."""
+        paths = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+        return [self.path, *(path for path in paths if isinstance(path, str) and self.owns(path))]
+
     def places(self, error: BaseException) -> list[tuple[str, int | None]]:
         """The author's files and lines that an error passed through, outermost first."""
         found: list[tuple[str, int | None]] = [
@@ -107,7 +114,21 @@ class ServerFile:
         return Failure(f"{where}, line {line}: {what}")
 
     def find(self, names: dict[str, object]) -> Server:
-        servers = {name: value for name, value in names.items() if isinstance(value, Server)}
+        server = self._choose(names)
+        if isinstance(server, Server):
+            return server
+        from ..sdks.server import adopt
+
+        adopted = adopt(server)
+        adopted.obstacles += own_apps(self.sources())
+        return adopted
+
+    def _choose(self, names: dict[str, object]) -> object:
+        servers: dict[str, object] = {name: one for name, one in names.items() if isinstance(one, Server)}
+        if not servers or self.name is not None:  # Beside a `Server`, another SDK's is there to be mounted.
+            foreign = {name: one for name, one in names.items() if foreign_class(one)}
+            outer = {id(low_level(one)): one for one in foreign.values() if low_level(one) is not one}
+            servers |= {name: outer.get(id(one), one) for name, one in foreign.items()}
         listed = ", ".join(servers)
         if self.name in servers:
             return servers[self.name]
@@ -119,7 +140,8 @@ class ServerFile:
         if not servers:
             raise Failure(
                 f'{self.label} has no Server at its top level, such as server = mcp_adapters.Server("name"), '
-                'outside any function and any `if __name__ == "__main__"`'
+                'outside any function and any `if __name__ == "__main__"`. If it builds a server of the '
+                f"official SDK or FastMCP in a function, use: mcp-sansio run -- {self.label}"
             )
         if len(set(servers.values())) > 1:
             example = f"{self.label}:{next(iter(servers))}"
