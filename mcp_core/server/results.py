@@ -54,7 +54,7 @@ def shape_result(call: ServerCall, result: Object) -> Object:
         if type(ttl) is not int or ttl < 0 or scope not in ("public", "private"):
             raise Misuse("ttlMs is an integer of zero or more, and cacheScope is public or private")
         return with_cache_hints(call, result)
-    return _cut_completion(result)
+    return _cut_completion(result, counted=entry.checked)
 
 
 def shape_error(call: ServerCall, error: ToolError | ProtocolError) -> Object | ProtocolError:
@@ -105,10 +105,12 @@ def _mended(entry: Entry, output: Schema, content: Any) -> Any:
     return content
 
 
-def _cut_completion(result: Object) -> Object:
+def _cut_completion(result: Object, *, counted: bool) -> Object:
     values = member(result, "completion", "values")
     if type(values) is not list or any(type(value) is not str for value in values):
         raise Misuse("a completion needs a list of strings for its values")
+    if not counted and len(values) <= _COMPLETIONS:  # Somebody else's handler may not know the total.
+        return result
     completion = {"total": len(values), **result["completion"]}
     completion.setdefault("hasMore", is_number(completion["total"]) and completion["total"] > len(values))
     if len(values) > _COMPLETIONS:
