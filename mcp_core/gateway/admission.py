@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 
 from ..actions import Notified
 from ..errors import INTERNAL_ERROR, INVALID_PARAMS, ProtocolError, ResourceNotFound
+from ..extensions.apps import for_model
+from ..extensions.skills import GET, READ_DIRECTORY, SKILLS
 from ..machine.agenda import Timer
-from ..protocol.lists import KIND_OF_METHOD, PROMPTS, RESOURCES, TOOLS, Kind
+from ..protocol.lists import PROMPTS, RESOURCES, TOOLS, Kind
 from ..protocol.meta import STALE
 from ..protocol.shapes import tool_error
 from ..server.call import ServerCall
@@ -18,18 +20,20 @@ from ..server.results import shape_error, with_cache_hints
 from ..text import excerpt
 from ..wire.codec import member
 from ..wire.params import object_param, string_param, strings_param
-from . import facade
+from . import apps, facade
 from .access import Access
 from .backend import DOWN, UP, Backend
 from .catalog import Catalog
 from .clients import owner_of
 from .connection import Connection, after
+from .items import CARRIED
 from .naming import own_name
 from .subscriptions import SharedSubscriptions
 
 ROOTS_CHANGED = "notifications/roots/list_changed"
 _SUBSCRIBING = ("resources/subscribe", "resources/unsubscribe")
-_NEED_THE_CATALOG = {*KIND_OF_METHOD, *_SUBSCRIBING, "resources/read", "completion/complete"}
+_LISTS = {kind.method: kind for kind in CARRIED.values()}
+_NEED_THE_CATALOG = {*_LISTS, *_SUBSCRIBING, "resources/read", "completion/complete", GET, READ_DIRECTORY}
 
 # A call is admitted again after each wait, so we record the steps that are already done.
 _UNWRAPPED, _LOOKED_UP, _SUBSCRIBED, _CONFIRMED, _UNCONFIRMED = 1, 2, 4, 8, 16
@@ -95,8 +99,10 @@ class Admission:
         if self.starting and method in _NEED_THE_CATALOG:
             return self._wait_for_start(call)
         call.view = self._view(call, self._catalog.view(owner_of(call)) or self._hub.registry)
-        if method in KIND_OF_METHOD:
-            return self._admit_list(call, KIND_OF_METHOD[method])
+        if method in _LISTS:
+            return self._admit_list(call, _LISTS[method])
+        if method == READ_DIRECTORY:
+            return self._confirm(call, SKILLS)
         if method == "prompts/get":
             return self._find(call, PROMPTS, self.catalog_view(call))
         if method == "resources/read":
@@ -105,6 +111,8 @@ class Admission:
             return self._admit_subscription(call)
         if method == "subscriptions/listen" and call.peer.revision.stateless:
             return self._admit_listen(call)
+        if method in ("initialize", "server/discover"):
+            apps.declare(self._hub, self._backends.values())
         return True
 
     def ended(self, call: ServerCall) -> None:
@@ -133,6 +141,8 @@ class Admission:
         if call.params.get("cursor") is None and not self._confirm(call, kind):
             return False
         page = call.view.page(kind, call.params.get("cursor"), self._hub.page_size, call.peer.revision)
+        if kind is TOOLS:
+            page = apps.page_for(call, page)
         sound = all(backend.state is UP for backend in self._backends.values())
         if self._done(call, _UNCONFIRMED) or not (
             sound and all(c.vouches_for(kind) for c in self._sources(call))
@@ -181,7 +191,8 @@ class Admission:
     def _find(self, call: ServerCall, kind: Kind, view: View) -> bool:
         """If the name is unknown, fetch its backend's list again first: it may have only just been added."""
         name = string_param(call.params, "name")
-        if view.get(kind, name) is not None:
+        for_a_model = self._done(call, _UNWRAPPED)
+        if (entry := view.get(kind, name)) is not None and (not for_a_model or for_model(entry.item)):
             return True
         backends = [(b, own) for b in self._backends.values() if (own := own_name(b.spec.name, name))]
         backend, own = max(backends, key=lambda match: len(match[0].spec.name), default=(None, ""))
@@ -190,6 +201,9 @@ class Admission:
         if backend is None or not backend.spec.permits(own, name):
             if self.starting and backend is None:
                 return self._wait_for_start(call)
+            may_be_bare = kind is TOOLS and not for_a_model
+            if may_be_bare and (entry := apps.by_own_name(name, self._backends.values(), view)):
+                call.params = {**call.params, "name": entry.key}
         elif backend.state is DOWN:
             raise ProtocolError(INTERNAL_ERROR, backend.explain(backend.last_error or "it is down"))
         elif not self._done(call, _LOOKED_UP):

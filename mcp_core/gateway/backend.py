@@ -12,12 +12,13 @@ from ..client.call import Call
 from ..errors import CallError, ConnectionLost, RemoteError
 from ..machine.agenda import Timer
 from ..machine.budget import overloaded
-from ..protocol.lists import KINDS, Kind
+from ..protocol.lists import Kind
 from ..protocol.tasks import has_extension
 from ..server.hub import Hub
 from ..text import excerpt
 from ..wire.codec import Object
 from .connection import Connection, after
+from .items import CARRIED
 from .pin_file import Offers
 from .redaction import redact
 from .spec import BackendSpec
@@ -186,11 +187,11 @@ class Backend:
             self._move("connect")
         self._failed_pings = 0
         self.makes_tasks = shared.session.revision.stateless and has_extension(shared.session.capabilities)
-        shared.read(KINDS.values(), functools.partial(self._loaded, shared))
+        shared.read(CARRIED.values(), functools.partial(self._loaded, shared))
 
     def lists_changed(self) -> None:
         if self.state is not DOWN:
-            fetched = {kind: self.shared.items(kind) for kind in KINDS.values()}
+            fetched = {kind: self.shared.items(kind) for kind in CARRIED.values()}
             self.items |= {kind: items for kind, items in fetched.items() if items is not None}
             self._on_change()
 

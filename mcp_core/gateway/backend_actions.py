@@ -25,8 +25,8 @@ from ..actions import (
 )
 from ..client.call import Call
 from ..client.questions import Question
+from ..extensions.skills import SKILLS
 from ..machine.budget import short_key
-from ..protocol.lists import KINDS
 from ..protocol.log_levels import passes
 from ..protocol.meta import RELATED_TASK
 from ..server.session import ServerSession
@@ -36,6 +36,7 @@ from .admission import Admission
 from .asking import ask_directly, refuse
 from .clients import Clients
 from .connection import Connection
+from .items import CARRIED
 from .redaction import redact
 from .relay import Relay
 from .subscriptions import SharedSubscriptions
@@ -103,10 +104,12 @@ class BackendActions:
                     backend.lost(error)
                 else:
                     backend.report_limited("warning", f"a client's own connection: {error}")
-            case CatalogChanged() if shared:
+            case CatalogChanged(kind) if shared:
                 backend.lists_changed()
+                if kind == "resources" and connection.lacks_notice(SKILLS):  # A skill's files are resources.
+                    connection.start_read(SKILLS)
             case CatalogChanged(kind):
-                self._clients.list_changed(connection, KINDS[kind])
+                self._clients.list_changed(connection, CARRIED[kind])
             case StreamLost() | Violation("failed-refresh") if shared:
                 backend.check_health()
                 if isinstance(action, Violation) and backend.up:

@@ -12,6 +12,7 @@ from ..actions import Action, Authorize, Open, Wake
 from ..client.call import Call
 from ..client.questions import Question
 from ..client.session import ClientSession
+from ..extensions import apps, skills
 from ..machine.agenda import Agenda, Timer
 from ..machine.budget import short_key
 from ..protocol.lists import Kind
@@ -102,6 +103,8 @@ class Connection:
             limits=limits,
             link=binding,
         )
+        self.session.add_extension(skills.extension(), now=hub.agenda.now, declare=False)
+        self.session.set_extension(apps.IDENTIFIER, apps.SUPPORT[apps.IDENTIFIER])
         self.watchdog = Watchdog(self.session, self.attribution.relays)
         binding.start(self.session, now=hub.agenda.now)
         self.session.watch(now=hub.agenda.now)
@@ -158,7 +161,16 @@ class Connection:
     def should_confirm(self, kind: Kind) -> bool:
         """Whether a client's read of this list has to ask the backend first, and that is worth the wait."""
         live = self.session.catalog.lists[kind]
-        return self.session.outbound.ready and live.unconfirmed and not live.stuck
+        return (
+            self.session.outbound.ready and (live.unconfirmed or self.lacks_notice(kind)) and not live.stuck
+        )
+
+    def lacks_notice(self, kind: Kind) -> bool:
+        """Whether the backend has this list, and the protocol gives it no way to announce a change."""
+        offers = self.session.catalog.lists[kind].settings
+        return (
+            kind.notice is None and not self.session.closed and offers(self.session.capabilities) is not None
+        )
 
     def vouches_for(self, kind: Kind) -> bool:
         """Whether the list can be taken as true, once any confirmation has had its time."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 
 from ..actions import Abort, Action, CatalogChanged, Completed, Failed, Invoke, Notified, Relayed
 from ..errors import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, Misuse, ProtocolError
+from ..extensions.skills import extension
 from ..machine.agenda import Agenda, Machine
 from ..machine.budget import overloaded
 from ..machine.link import Link
@@ -37,6 +38,7 @@ from .rates import Rates
 from .relay import Relay, RelayContext, conclude
 from .rules import OPEN, Policy
 from .search_index import ToolIndex
+from .skills import Skills
 from .spec import BackendSpec
 from .subscriptions import SharedSubscriptions
 
@@ -107,6 +109,8 @@ class Gateway(Machine, Interceptor):
         self._backend_actions = BackendActions(self.admission, self.clients, self.subscriptions)
         if self.audit is not None:
             hub.intercept(self.audit, now=now)
+        self._skills = Skills(hub, self.backends, catalog, self._publish)
+        hub.add_extension(extension(self._skills), now=now)
         hub.intercept(self, now=now)
         hub.replace(facade_entries() if facade else (), now=now)
         hub.on_close.append(lambda: self.close(now=hub.agenda.now))
@@ -249,6 +253,10 @@ class Gateway(Machine, Interceptor):
     def _invoke(self, call: ServerCall) -> None:
         if call.phase is not RUNNING or not self._lets_through(call):
             return
+        if call.target is self._skills:
+            self._free_slot(call)
+            self._skills.invoke(call)
+            return
         if not isinstance(call.target, Route):
             view = self.admission.catalog_view(call)
             conclude(
@@ -264,7 +272,7 @@ class Gateway(Machine, Interceptor):
     def _lets_through(self, call: ServerCall) -> bool:
         """The last check, whatever has chosen the call's target and however long it has waited since."""
         try:
-            if not self.access.permits(call):
+            if call.target is not self._skills and not self.access.permits(call):  # It judges each URI.
                 if call.entry is None:
                     raise ProtocolError(METHOD_NOT_FOUND, f"Method not found: {excerpt(call.method, 100)}")
                 raise ProtocolError(INVALID_PARAMS, _WITHDRAWN)

@@ -19,7 +19,7 @@ from ..server.entry import Entry
 from ..text import excerpt
 from ..wire.codec import Object
 from .catalog import Catalog
-from .naming import may_publish, own_name, uri_prefix
+from .naming import mark, may_publish, own_name, uri_prefix
 from .published_list import Route
 from .redaction import redact
 from .spec import BackendSpec
@@ -172,7 +172,7 @@ class Directory:
 
     def published_uri(self, member: Member, uri: str) -> str | None:
         """The group's URI for one of a member's own, or None if the filters hide it."""
-        marked = uri_prefix(member.spec.name) + uri
+        marked = mark(uri_prefix(member.spec.name), uri)
         if self._catalog.shared.resolve(marked):
             return marked if self.find(RESOURCES, marked) else None
         return None if member.spec.denies(uri) else uri

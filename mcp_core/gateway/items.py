@@ -5,8 +5,12 @@ A strict host refuses a whole list for one such field, so one item could hide th
 
 from typing import Any
 
-from ..protocol.lists import PROMPTS, RESOURCES, TEMPLATES, TOOLS, Kind
+from ..extensions.skills import SKILLS
+from ..protocol.lists import KINDS, PROMPTS, RESOURCES, TEMPLATES, TOOLS, Kind
 from ..wire.codec import Object
+
+CARRIED = {**KINDS, SKILLS.name: SKILLS}
+"""The lists that are followed at each backend, and published."""
 
 _LABELS: Object = {"title": str, "description": str}
 _HINTS = dict.fromkeys(("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"), bool)
@@ -29,6 +33,7 @@ OPTIONAL_FIELDS: dict[Kind, Object] = {
     PROMPTS: {**_ANY_ITEM, "arguments": [{**_LABELS, "required": bool}]},
     RESOURCES: {**_CONTENT, "size": int | float},
     TEMPLATES: _CONTENT,
+    SKILLS: {"_meta": dict},
 }
 """The shape of each field that may be left out: a type, an object's fields, or a list of objects."""
 

@@ -12,6 +12,7 @@ SEPARATOR = "__"
 LONGEST_NAME = 64
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
+_KEPT = ("ui", "skill")
 _DIGEST = 8
 _SHORTEST_LIMIT = 24
 
@@ -60,3 +61,21 @@ def uri_prefix(backend: str) -> str:
     if plain != backend:
         plain += "-" + hashlib.sha256(backend.encode("utf-8", "surrogatepass")).hexdigest()[:4]
     return f"mcp.{plain}+"
+
+
+def mark(prefix: str, uri: str) -> str:
+    """A URI with its backend's `uri_prefix`. Hosts know a view or a skill by its scheme, which stays."""
+    scheme, separator, rest = uri.partition("://")
+    return f"{scheme}://{prefix[:-1]}/{rest}" if prefix and separator and scheme in _KEPT else prefix + uri
+
+
+def mark_of(uri: str) -> str:
+    """The prefix that a URI has, if it is a marked one."""
+    scheme, _, rest = uri.partition("://")
+    return rest.partition("/")[0] + "+" if scheme in _KEPT else uri[: uri.find("+") + 1]
+
+
+def unmark(prefix: str, uri: str) -> str:
+    if not prefix or mark_of(uri) != prefix:
+        return uri
+    return uri.removeprefix(prefix) if uri.startswith(prefix) else uri.replace(f"{prefix[:-1]}/", "", 1)

@@ -18,6 +18,7 @@ from ..revisions import REVISIONS, newest
 from ..server.call import ServerCall
 from ..wire.codec import Object
 from .backend import Backend
+from .naming import unmark
 from .published_list import Route
 from .redaction import redact
 
@@ -43,7 +44,7 @@ def without_hop(payload: Object, *fields: str) -> Object:
 def outgoing_params(call: ServerCall, route: Route) -> Object:
     params = without_hop(call.params, *_HOP_PARAMS)
     if call.method == "resources/read":
-        params["uri"] = params["uri"].removeprefix(route.prefix)
+        params["uri"] = unmark(route.prefix, params["uri"])
     elif call.method == "completion/complete":
         params["ref"] = {
             **params["ref"],

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, Protocol
 import attrs
 
 from ..errors import Misuse
+from ..extensions.skills import SKILLS, Skill
 from ..limits import Limits
 from ..protocol.lists import PROMPTS, TEMPLATES, TOOLS, Kind
 from ..protocol.uri_template import UriTemplate
 from ..server.entry import Entry
 from ..wire.codec import Object, member
+from .claims import Claims
 from .items import OPTIONAL_FIELDS, well_typed
-from .naming import SEPARATOR, marked_name, plain_name, uri_prefix
+from .naming import SEPARATOR, mark, marked_name, plain_name, uri_prefix
 from .pin_file import Offers, approves
 from .spec import BackendSpec
 
@@ -51,12 +53,12 @@ class Route:
     key: str
     """The backend's own name, URI or template for it."""
     prefix: str = ""
-    """What was put in front of its URI."""
+    """What its URI was marked with."""
 
     def marked(self, contents: Any) -> Any:
         """A resource's contents, under the URI that is published."""
         named = type(contents) is dict and type(contents.get("uri")) is str
-        return {**contents, "uri": self.prefix + contents["uri"]} if named else contents
+        return {**contents, "uri": mark(self.prefix, contents["uri"])} if named else contents
 
 
 class PublishedList:
@@ -72,6 +74,7 @@ class PublishedList:
         kind: Kind,
         items: dict[str, Object] | None,
         taken: set[str],
+        claims: Claims,
         previous: PublishedList | None,
         name_length: int,
         limits: Limits,
@@ -79,20 +82,24 @@ class PublishedList:
         tasks_optional: bool,
     ) -> None:
         self.entries: dict[str, Entry] = {}
-        self.complete = items is not None or not backend.spec.filters
+        self.complete = items is not None or not backend.spec.filters or kind is SKILLS
         """Whether `allow` and `deny` are known to hide nothing in this list."""
         self.denied: list[UriTemplate] = []
         self._backend, self._kind, self._items = backend, kind, items
-        self._spec, self._makes_tasks = backend.spec, backend.makes_tasks
+        self._spec, self._makes_tasks, self._claims = backend.spec, backend.makes_tasks, claims
         self._approved = backend.approved
         self._made: dict[tuple[str, str], tuple[Object, Entry | None]] = {}
         self._wanted: set[str] = set()
-        known = previous._made if previous and previous._makes_tasks == self._makes_tasks else {}
+        self._tasks_optional = tasks_optional
+        known = previous._made if previous and previous._offers_like(self) else {}
         for key, item in (items or {}).items():
             published, prefix = self._name(key, taken, name_length)
             # Patterns also apply to the plain name, so that a marked name cannot escape them.
-            plain = (self._spec.name + SEPARATOR + key,) if kind is TOOLS or kind is PROMPTS else ()
-            if not self._spec.permits(key, published, *plain):
+            if kind is TOOLS or kind is PROMPTS:
+                permitted = self._spec.permits(key, published, self._spec.name + SEPARATOR + key)
+            else:
+                permitted = claims.permits(self._spec, key, published)
+            if not permitted:
                 self._hide(key, published)
             elif not approves(self._approved, kind, key, item):
                 continue
@@ -100,26 +107,32 @@ class PublishedList:
                 was, entry = known.get((key, published), (None, None))
                 # To Python, true and 1 are equal; in a schema they are not.
                 if was is not item and repr(was) != repr(item):
-                    offered = self._offer(item, published, tasks_optional)
-                    entry = self._entry(Route(backend, key, prefix), offered, limits)
+                    entry = self._entry(Route(backend, key, prefix), item, published, limits)
                 self._made[key, published] = item, entry
                 if entry is not None:
                     self.entries[published] = entry
         self.clashes = self._wanted & taken
 
-    def fits(self, items: dict[str, Object] | None, taken: set[str]) -> bool:
+    def fits(self, items: dict[str, Object] | None, taken: set[str], claims: Claims) -> bool:
         same = (self._spec, self._makes_tasks) == (self._backend.spec, self._backend.makes_tasks)
         same = same and self._approved is self._backend.approved
-        return same and items is self._items and self._wanted & taken == self.clashes
+        return (
+            same and items is self._items and claims == self._claims and self._wanted & taken == self.clashes
+        )
+
+    def _offers_like(self, other: PublishedList) -> bool:
+        filtered_alike = self._kind is not SKILLS or self._spec == other._spec
+        return filtered_alike and (self._makes_tasks, self._claims) == (other._makes_tasks, other._claims)
 
     def _name(self, key: str, taken: set[str], longest: int) -> tuple[str, str]:
         backend, named = self._spec.name, self._kind is TOOLS or self._kind is PROMPTS
         published, prefix = plain_name(backend, key, longest) if named else key, ""
         if published is not None:
             self._wanted.add(published)
-        if published is None or published in taken or published in self.entries:
+        moves = not named and self._claims.moves(key)
+        if published is None or moves or published in taken or published in self.entries:
             prefix = "" if named else uri_prefix(backend)
-            published = marked_name(backend, key, longest) if named else prefix + key
+            published = marked_name(backend, key, longest) if named else mark(prefix, key)
             self._wanted.add(published)
         return published, prefix
 
@@ -129,21 +142,28 @@ class PublishedList:
             with contextlib.suppress(ValueError):  # A malformed template matches no URI.
                 self.denied.append(UriTemplate(key))
 
-    def _offer(self, item: Object, published: str, tasks_optional: bool) -> Object:
-        item = {**well_typed(item, OPTIONAL_FIELDS[self._kind]), self._kind.key: published}
+    def _offer(self, item: Object, published: str) -> Object:
+        item = well_typed(item, OPTIONAL_FIELDS[self._kind])
+        if self._kind is SKILLS:
+            Skill.from_wire(item)  # Some hosts refuse a whole list for one entry that is invalid.
+            item = self._claims.skill(self._spec, item)
+        elif self._kind is TOOLS:
+            item = self._claims.tool(item, self._spec)
+        item = {**item, self._kind.key: published}
         # A client may ask for a task only where `taskSupport` allows it (2025-11-25, basic/utilities/tasks).
         support = member(item, "execution", "taskSupport")
-        may_choose = self._makes_tasks if support is None else support == "required" and tasks_optional
+        may_choose = self._makes_tasks if support is None else support == "required" and self._tasks_optional
         if self._kind is TOOLS and may_choose:
             others = item["execution"] if type(item.get("execution")) is dict else {}
             item["execution"] = {**others, "taskSupport": "optional"}
         return item
 
-    def _entry(self, route: Route, item: Object, limits: Limits) -> Entry | None:
-        kind = self._kind.name
+    def _entry(self, route: Route, item: Object, published: str, limits: Limits) -> Entry | None:
+        kind = self._kind
         try:
+            item = self._offer(item, published)
             # A call becomes a task here only when the backend has made it one.
             return Entry(kind, item, route, completer=route, ask_first=True, checked=False, limits=limits)
-        except Misuse as error:
-            self._backend.report_limited("warning", f"left out of the {kind}: {error}")
+        except (Misuse, ValueError) as error:
+            self._backend.report_limited("warning", f"left out of the {kind.name}: {error}")
             return None

@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from ..extensions.apps import for_model
 from ..protocol.lists import TOOLS
 from ..server.entry import Entry
 from ..server.registry import Registry
@@ -65,7 +66,7 @@ class ToolIndex:
         it. It may hold tools that are not in ours, such as those of an isolated backend.
         """
         self._catch_up()
-        seen = None if visible is None else set(visible)
+        seen = None if visible is None else _for_model(visible)
         tools: Collection[Entry] = self._indexed if seen is None else seen
         if not (words := words_of(query)):
             return Matches(heapq.nsmallest(limit, tools, key=operator.attrgetter("key")), len(tools))
@@ -94,7 +95,7 @@ class ToolIndex:
         if version == self._version:
             return
         self._version = version
-        current = set(self._registry.entries[TOOLS].values())
+        current = _for_model(self._registry.entries[TOOLS].values())
         for entry in self._indexed.keys() - current:
             for term in self._indexed.pop(entry):
                 del self._weights[term][entry]
@@ -121,6 +122,10 @@ class ToolIndex:
                 counts[term] = counts.get(term, 0.0) + times * each
         names = dict.fromkeys(map(_whole, (entry.key, entry.key.partition(SEPARATOR)[2])), _WHOLE_NAME)
         return {term: count / (count + _SATURATION) for term, count in counts.items()} | names
+
+
+def _for_model(tools: Iterable[Entry]) -> set[Entry]:
+    return {entry for entry in tools if for_model(entry.item)}
 
 
 def _whole(name: str) -> str:

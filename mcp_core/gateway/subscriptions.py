@@ -21,6 +21,7 @@ from .backend import Backend
 from .catalog import Catalog
 from .clients import owner_of
 from .connection import Connection, after
+from .naming import mark_of, unmark
 
 _REFUSALS = (RemoteError, Unsupported, LimitExceeded)
 
@@ -119,7 +120,7 @@ class SharedSubscriptions:
         """These resources, or with None any, may now be served by another connection."""
         for held in list(self._by_holder.values()):
             for uri, subscription in list(held.items()):
-                if uris is None or uri in uris or uri.partition("+")[2] in uris:
+                if uris is None or uri in uris or unmark(mark_of(uri), uri) in uris:
                     self._bind(subscription, confirm=False)
 
     def restore(self, connection: Connection) -> None:
@@ -133,7 +134,7 @@ class SharedSubscriptions:
         sources = self._by_source.get(connection, {})
         told = {}
         for subscription in (each for above in ancestors(uri) for each in sources.get(above, ())):
-            published = subscription.uri.removesuffix(subscription.key) + uri
+            published = subscription.uri + uri.removeprefix(subscription.key)
             if uri == subscription.key or self._is_visible(
                 subscription.owner, connection.backend, uri, published
             ):

@@ -13,6 +13,7 @@ from .skill import GET, IDENTIFIER, MAIN, READ_DIRECTORY, SKILLS, digest
 
 MOST_FILES, MOST_BYTES = 512, 16 << 20
 """What every host must take of one skill, and a server should not exceed (SEP-2640, Limits)."""
+DIRECTORY = "inode/directory"
 INVALID_PARAMS = -32602
 
 _NAME = re.compile(r"(?=.{1,64}\Z)[a-z0-9]+(-[a-z0-9]+)*")
@@ -77,7 +78,7 @@ def directory(uri: Any, files: Iterable[dict[str, Any]]) -> dict[str, Any]:
     for file in files if isinstance(uri, str) and not uri.endswith(("/", ":")) else ():
         if file["uri"].startswith(f"{uri}/"):
             name, below, _ = file["uri"][len(uri) + 1 :].partition("/")
-            folder = {"uri": f"{uri}/{name}", "name": unquote(name), "mimeType": "inode/directory"}
+            folder = {"uri": f"{uri}/{name}", "name": unquote(name), "mimeType": DIRECTORY}
             children[name] = folder if below else file
     if not children:
         raise ProtocolError(INVALID_PARAMS, f"No directory is served at {uri!r:.200}")

@@ -58,7 +58,7 @@ class Skill:
                 pass
             case _:
                 raise ValueError("a skill needs a uri, and a frontmatter with a name and a description")
-        if not uri.endswith(f"/{MAIN}") or unquote(uri.split("/")[-2]) != name or _climbs(uri):
+        if not uri.endswith(f"/{MAIN}") or unquote(uri.split("/")[-2]) != name or climbs(uri):
             raise ValueError(f"the URI {uri!r:.200} does not end in the skill's name and /{MAIN}")
         listed = item.get("resources")
         return cls(uri, fields, None if listed == "dynamic" else _manifest(uri, listed), item)
@@ -93,7 +93,7 @@ class Skill:
         inner = "/".join(parts)
         if inner in by_path:
             return by_path[inner]
-        if self.files is None and parts and all(parts) and not _climbs(inner):
+        if self.files is None and parts and all(parts) and not climbs(inner):
             return f"{self.root}/{quote(inner)}"
         raise SkillMismatch(f"the entry of {self.uri!r:.200} has no file {path!r:.200}")
 
@@ -114,7 +114,7 @@ def digest(content: bytes) -> str:
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
 
 
-def _climbs(path: str) -> bool:
+def climbs(path: str) -> bool:
     """Whether a host that makes a file of this path could end up outside the folder that it meant."""
     return not {".", ".."}.isdisjoint(re.split(r"[/\\]", unquote(path)))
 
@@ -130,7 +130,7 @@ def _manifest(own: str, listed: Any) -> dict[str, tuple[str, int]]:
             case _:
                 raise ValueError(f"a file of {own!r:.200} lacks a uri, a SHA-256 digest or a size")
         inner = uri.removeprefix(own.removesuffix(MAIN))
-        if inner == uri or _climbs(inner) or not all(re.split(r"[/\\]", unquote(inner))):
+        if inner == uri or climbs(inner) or not all(re.split(r"[/\\]", unquote(inner))):
             raise ValueError(f"{uri!r:.200} is outside the directory of {own!r:.200}")
         if uri in files:
             raise ValueError(f"{own!r:.200} lists {uri!r:.200} twice")

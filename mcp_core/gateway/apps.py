@@ -1,0 +1,48 @@
+"""What the gateway does for the Apps extension, besides routing views (SEP-1865).
+
+Backends are always told that views can be shown, since most hear it only once, before there is any client. So
+the gateway itself keeps an app's tools from a host that would not know to keep them from its model.
+"""
+
+from collections.abc import Collection
+
+from ..extensions import apps
+from ..protocol.extensions import offered
+from ..protocol.lists import TOOLS
+from ..server.call import ServerCall
+from ..server.entry import Entry
+from ..server.hub import Hub
+from ..server.registry import View
+from ..wire.codec import Object
+from .backend import Backend
+
+
+def declare(hub: Hub, backends: Collection[Backend]) -> None:
+    hub.set_extension(apps.IDENTIFIER, {} if any(map(_may_have_apps, backends)) else None)
+
+
+def _may_have_apps(backend: Backend) -> bool:
+    """One that is still starting counts, since a client asks for our capabilities only once."""
+    declared = apps.IDENTIFIER in offered(backend.capabilities)
+    return declared or not backend.settled or any(map(apps.view_uri, backend.items.get(TOOLS, {}).values()))
+
+
+def page_for(call: ServerCall, page: Object) -> Object:
+    """A page of tools, without those that are only for a view unless the caller knows of views."""
+    tools = page[TOOLS.name]
+    if len(shown := list(filter(apps.for_model, tools))) == len(tools):
+        return page
+    knows = apps.IDENTIFIER in offered(call.peer.capabilities)
+    return {**page, TOOLS.name: tools if knows else shown, "cacheScope": "private"}
+
+
+def by_own_name(name: str, backends: Collection[Backend], view: View) -> Entry | None:
+    """The tool that a view means. It knows nothing of prefixes, and the call does not say whose view it is.
+
+    A tool that is hidden counts as a rival too, or the call could go to a server that it was not meant for.
+    """
+    having = [backend for backend in backends if name in backend.items.get(TOOLS, ())]
+    if len(having) != 1 or not _may_have_apps(having[0]):
+        return None
+    ours = (each for each in view.each(TOOLS) if (each.target.backend, each.target.key) == (having[0], name))
+    return next((entry for entry in ours if apps.for_app(entry.item)), None)
