@@ -117,7 +117,7 @@ class Client(ClientBase):
         """With a `reader`, which hears from its events when the server is ready, this does not wait."""
         _check_plain(self._callbacks.own)
         if self._target is not None:
-            self._target._registrations.check_plain()
+            self._target._registrations.check_plain(_ASYNC_CLIENT)
         while True:
             with _connecting:
                 if self._driver is None or not self._closing.is_set() or not self._closer.is_alive():

@@ -92,10 +92,17 @@ def imports_of(file):
 
 
 def test_the_models_and_the_rest_of_the_core_do_not_import_each_other():
+    """Extensions and the vendors' forms hand models to applications, so they stand above both."""
     crossings = [
         (str(file), name)
         for file in FOLDER.parent.rglob("*.py")
+        if file.relative_to(FOLDER.parent).parts[0] not in ("extensions", "vendors")
         for name in imports_of(file)
         if name.startswith("mcp_core") and name.startswith("mcp_core.models") != (file.parent == FOLDER)
     ]
     assert crossings == []
+
+
+def test_no_machine_loads_a_model_through_those_that_stand_above():
+    loaded = loaded_by("import mcp_core.gateway, mcp_core.doctor, mcp_core.http; mcp_core.ClientSession")
+    assert {name for name in loaded if name.startswith("mcp_core.models.")} == set()
