@@ -21,6 +21,11 @@ class Shares:
     __slots__ = ("ceiling", "held", "limit", "uncounted")
 
     def __init__(self, limit: int) -> None:
+        self.held: dict[Hashable, int] = {}
+        self.resize(limit)
+
+    def resize(self, limit: int) -> None:
+        """What is held stays so, even beyond the new limit."""
         self.limit = limit
         self.ceiling = with_reserve(limit)
         self.uncounted = limit // 4
@@ -28,7 +33,6 @@ class Shares:
 
         Whoever fills the limit alone is still seen to hold far more than a share.
         """
-        self.held: dict[Hashable, int] = {}
 
     def admits(self, total: int, size: int, who: Hashable) -> bool:
         """Whether `who` may take `size` more, when everybody together holds `total`."""

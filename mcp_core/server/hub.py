@@ -110,6 +110,7 @@ class Hub(Machine):
         """Set when this hub is one of several replicas."""
         self.on_close: list[Callable[[], None]] = []
         """Called when the hub closes, so that other parts of the core can stop their timers."""
+        self.on_limits: list[Callable[[], None]] = []
         self.call_class: type[ServerCall] = ServerCall
         self._wall_offset: float | None = None
 
@@ -332,6 +333,14 @@ class Hub(Machine):
 
     def offers(self, extension: str | None, revision: Revision) -> bool:
         return revision.stateless or extension not in self.added or not self.added[extension].stateless_only
+
+    def limits_changed(self) -> None:
+        """A gateway's settings change its `limits` in place, and some parts keep a copy of one."""
+        for budget in vars(self.budgets).values():
+            budget.resize(self.limits.server_bytes)
+        self.tasks.shares.resize(self.limits.tasks)
+        for resize in self.on_limits:
+            resize()
 
     def extension_of(self, kind: Kind) -> str | None:
         return next((name for name, extension in self.added.items() if kind in extension.lists), None)

@@ -6,7 +6,9 @@ import inspect
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, Unpack, overload
+
+import attrs
 
 from mcp_core import Entry, Hub, Limits, Misuse
 from mcp_core.errors import check_type
@@ -48,6 +50,9 @@ _UNTRACEABLE = "a server with a shared store cannot be traced, since a replay wo
 class ServerBase:
     """All of `Server` but the ways to run it. Drivers depend on this class, and it on none of them."""
 
+    _operators_limits: ClassVar[dict[str, Any]] = {}
+    """Those of `serve --limit`. They hold from the start, since registering a tool checks some."""
+
     def __init__(
         self,
         name: str,
@@ -74,6 +79,8 @@ class ServerBase:
         telemetry: Switch = False,
     ) -> None:
         check_type("limits", limits, Limits)
+        if self._operators_limits:
+            limits = attrs.evolve(limits, **self._operators_limits)
         if unknown_arguments not in ("refuse", "ignore"):
             raise Misuse(f'unknown_arguments is "refuse" or "ignore", not {unknown_arguments!r}')
         if order not in ("name", "definition"):

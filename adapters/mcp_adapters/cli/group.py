@@ -26,6 +26,8 @@ _COMMANDS = (
     "serve",
     "run",
     "gateway",
+    "access",
+    "pins",
     "doctor",
     "replay",
 )

@@ -20,3 +20,12 @@ limit_option = click.option(
     callback=_read,
     help="Set a field of Limits, as in message_bytes=64MiB. Repeatable.",
 )
+
+
+def use_limits(limits: dict[str, float]) -> None:
+    """They hold for each `Server` that is made while the command runs, and win over its own arguments."""
+    if limits:
+        from ..app.server import ServerBase
+
+        ServerBase._operators_limits.update(limits)
+        click.get_current_context().call_on_close(ServerBase._operators_limits.clear)

@@ -10,6 +10,7 @@ import attrs
 import click
 
 from ..stdio import claim_stdio
+from .limiting import limit_option, use_limits
 from .listening import http_option, origin_option, public_url_option, transport_option
 from .protection import ProtectionOptions, protection_options
 from .storing import store_option, use_store
@@ -29,6 +30,7 @@ _OPTIONS: tuple[Callable[[Any], Any], ...] = (
     click.option("--health", is_flag=True, help="Serve /health too."),
     click.option("--metrics", is_flag=True, help="Serve /metrics too, for Prometheus."),
     protection_options,
+    limit_option,
     store_option,
     trace_option,
     otel_option,
@@ -58,12 +60,14 @@ class ServingOptions(NamedTuple):
     health: bool
     metrics: bool
     protection: ProtectionOptions
+    limits: dict[str, float]
     store: str | None
     trace: str | None
     otel: bool
 
     def begin(self) -> HttpSettings | None:
         """Give the settings for HTTP, or claim stdio. Call it before the author's code, which may print."""
+        use_limits(self.limits)
         if self.http is not None:
             settings = self.protection.settings(self.http, self.public_url, self.origins)
             transports = self.transports or None

@@ -149,9 +149,11 @@ class Gateway(Server):
 
         def configure(backends: list[core.BackendSpec], policy: Policy, now: float) -> None:
             if hub in self._gateways:
+                hub.limits_changed()
                 self._gateways[hub].configure(backends, policy, now=now)
 
         def start(backends: list[core.BackendSpec], policy: Policy, now: float) -> None:
+            hub.limits_changed()
             self._gateways[hub] = self._make(hub, backends, now=now, single=self._single, policy=policy)
             hub.on_close.append(lambda: self._gateways.pop(hub).close(now=hub.agenda.now))
             if self._pins is not None or self._audit is not None:
@@ -188,6 +190,8 @@ class Gateway(Server):
         http, gateway = super()._new_http(hub, settings), self._gateways[hub]
         http.pages[HEALTH] = health_page(functools.partial(health, gateway))
         http.pages[METRICS] = metrics_page(functools.partial(metrics, gateway))
+        if gateway.audit is not None:
+            http.on_denied = gateway.audit.turned_away
         return http
 
 

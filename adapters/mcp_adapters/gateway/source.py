@@ -156,13 +156,13 @@ class Source:
         }
         bad = (f"{name}: {why}; {fates[name]}" for name, why in config.problems.items())
         self._say([*warnings, *config.remarks, *bad])
-        for name, value in (self._given_limits | settings.limits).items():
-            if value != getattr(self._limits, name):
-                object.__setattr__(self._limits, name, value)
+        limits = (self._given_limits | settings.limits).items() - attrs.asdict(self._limits).items()
+        for name, value in limits:
+            object.__setattr__(self._limits, name, value)
         if self.policy.access is not None and settings.policy.access is None:
             log.warning("there are no access rules any more, so every caller sees everything")
         backends = config.backends | kept
-        if (backends, settings.policy) != (self._backends, self.policy):
+        if limits or (backends, settings.policy) != (self._backends, self.policy):
             for name in self._backends.keys() - backends.keys():
                 log.info("%s: removed", printable(name))
             self._backends, self.policy = backends, settings.policy

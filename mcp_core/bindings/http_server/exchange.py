@@ -186,6 +186,8 @@ class Exchange(Channel):
         if isinstance(error, Refusal):
             self.response_headers.update(error.headers)
         status = error.status if isinstance(error, Refusal) else 503 if is_outage(message) else 400
+        if status in (401, 403) and self._server.on_denied is not None:
+            self._server.on_denied(self.principal, status)
         self.respond(status, encode(message if id is None else {**message, "id": id}))
 
     def start_stream(self, first: bytes = HEARTBEAT) -> None:

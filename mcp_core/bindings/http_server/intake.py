@@ -47,6 +47,9 @@ class Connections(dict[Channel, Hashable]):
         self._protected = protected
         self._strangers: dict[Channel, None] = {}
 
+    def resize(self, limit: int) -> None:
+        self._shares.resize(limit)
+
     def add(self, connection: Channel) -> None:
         """Raises `Refusal` if there is no room. The connection counts until `remove` even so."""
         self[connection] = STRANGER

@@ -63,6 +63,9 @@ class HttpServer(Machine):
         """By path, with no slash at the end."""
         self.routes: dict[str, Route] = {}
         """Likewise. A route takes the place of a page."""
+        self.on_denied: Callable[[Principal | None, int], None] | None = None
+        """For an add-on in the core: a request is being refused with this status, 401 or 403."""
+        hub.on_limits.append(self._resize)
         self._routed = RoutedRequests(hub)
         served = {path for name, paths in _PATHS.items() if self.settings.serves(name) for path in paths}
         self._methods = {path: methods for path, methods in _METHODS.items() if path in served}
@@ -160,6 +163,12 @@ class HttpServer(Machine):
             self._serve(exchange, body)
         else:
             when_view_is_known(self.hub, exchange, len(body), lambda: self._serve(exchange, body))
+
+    def _resize(self) -> None:
+        limits = self.hub.limits
+        self.connections.resize(limits.http_connections)
+        self.uploads.resize(limits.upload_bytes)
+        self._places.resize(limits.http_sessions)
 
     def _serve(self, exchange: Exchange, body: bytes) -> None:
         request, headers = None, exchange.headers

@@ -11,6 +11,7 @@ from mcp_adapters.gateway.document import parse
 from mcp_adapters.gateway.settings import read_settings
 from mcp_adapters.gateway.source import Source
 from mcp_core import RemoteError
+from tests.adapters.cli.commands import CLI, run
 
 from .running import backend, until, wait_for
 
@@ -134,6 +135,31 @@ def test_a_limit_applies_live_and_goes_back_when_it_is_taken_out(tmp_path):
     write(backend_calls=1, drain_timeout=0.1)
     gateway = Gateway(path, limits=Limits(backend_wait=30))
     anyio.run(main)
+
+
+def test_serve_takes_any_limit(tmp_path):
+    file = tmp_path / "server.py"
+    file.write_text(
+        "from mcp_adapters import Limits, Server\n"
+        "server = Server('s', limits=Limits(nesting=50, rounds=3))\n"
+        "@server.tool\ndef limits() -> str:\n"
+        "    return f'{server.limits.message_bytes} {server.limits.nesting} {server.limits.rounds}'\n"
+    )
+    options = "--limit", "message_bytes=64KiB", "--limit", "rounds=4"
+    assert run("call", "limits", "--", *CLI, "serve", str(file), *options).stdout == "65536 50 4\n"
+    done = run("serve", str(file), "--limit", "round=4")
+    assert (done.returncode, "did you mean rounds?" in done.stderr) == (2, True)
+
+
+def test_the_access_command_shows_what_a_caller_sees_and_by_which_rule(tmp_path):
+    path = tmp_path / "servers.json"
+    access = [{"claim": {"groups": "dev"}, "allow": "a__*"}, {"subject": "ci", "deny": "*1"}]
+    settings = {"access": access, "limits": {"backend_wait": 30}}
+    path.write_text(json.dumps({"mcpServers": {"a": backend("--extra", "2")}, "gateway": settings}))
+    assert run("access", str(path), "--subject", "ci", "--claim", "groups=dev").stdout.splitlines() == [
+        "sees    tools  a__tool0  rule 1 allows a__*",
+        "hidden  tools  a__tool1  rule 2 denies *1",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,12 @@ import json
 
 import pytest
 
-from mcp_core import Principal, RemoteError
+from mcp_core import CallError, Principal, RemoteError
 from mcp_core.actions import Audited
 from mcp_core.gateway.rules import Policy
 
 from .trusting import ADA, BOB, TrustingWorld, access, rate, rule
-from .world import NEW, answer, text
+from .world import NEW, OLD, answer, text
 
 
 @pytest.fixture
@@ -151,3 +151,16 @@ def test_arguments_are_recorded_on_request_and_without_secrets(world):
     )
     written = json.dumps([line.record for line in world.seen(Audited)])
     assert not [word for word in ("hunter2", *(f"S{n}" for n in range(1, 9))) if word in written]
+
+
+def test_limits_that_change_in_place_bind_what_is_already_running(world):
+    world.server()
+    world.start(limits={"http_sessions": 1})
+    assert world.host(OLD, http=True).call("a__echo") == "a echo"
+    object.__setattr__(world.hub.limits, "http_sessions", 2)
+    object.__setattr__(world.hub.limits, "server_bytes", 50_000)
+    world.hub.limits_changed()
+    second = world.host(OLD, http=True)
+    assert (second.call("a__echo"), len(world.site.sessions)) == ("a echo", 2)
+    with pytest.raises(CallError, match="server_bytes, which is 50000"):
+        second.call("a__echo", text="x" * 100_000)

@@ -33,7 +33,8 @@ from .recording import SEED, Recorded, replayed, tool
 NOT_INPUTS = {
     ClientSession: {"proxy", "pass_on", "declare", "send_log_level"},
     Hub: {"observe", "wall_clock", "describe", "tell_elicited"}
-    | {"view_of", "extension_of", "offers", "changed_elsewhere", "recheck_views", "draw"},
+    | {"view_of", "extension_of", "offers", "changed_elsewhere", "recheck_views", "draw"}
+    | {"restrict", "limits_changed"},
     ServerSession: {
         *("initialize", "dispatch", "own_listener", "announce_now", "remember_elicitation"),
         *("complete_elicitation", "close_if_idle", "agree"),

@@ -1,0 +1,58 @@
+"""`mcp-sansio pins`."""
+
+import difflib
+from pathlib import Path
+
+import click
+
+from mcp_core.gateway import pin_file
+from mcp_core.gateway.pin_file import Change, PinFile, digest, legible
+
+from ...gateway.pin_store import change_pins, read_pins
+from ..output import Failure, counted, one_line, remark, write
+
+
+@click.command("pins")
+@click.argument("file", type=Path)
+@click.option("--approve", "digests", multiple=True, metavar="DIGEST", help="As shown here. Repeatable.")
+def command(file: Path, digests: tuple[str, ...]) -> None:
+    """Show what a gateway withholds, and approve it.
+
+    FILE is the gateway's --pins. A running gateway follows it.
+    """
+    if digests:
+        approved: list[Change] = []
+
+        def approve(pins: PinFile) -> PinFile:
+            approved.extend(_chosen(pin_file.changes(pins), digests))
+            return pin_file.approve(pins, approved)
+
+        change_pins(file, approve)
+        for change in approved:
+            remark(f"Approved {_title(change)}.")
+        return
+    changes = pin_file.changes(read_pins(file))
+    for change in changes:
+        old = [] if change.old is None else legible(change.old).split("\n")
+        lines = list(difflib.unified_diff(old, legible(change.new).split("\n"), lineterm="", n=5))[2:]
+        heading = f"{_title(change)}: {'changed' if old else 'new'}"
+        write("\n".join([heading, *lines, f"To approve it: --approve {digest([change])}", "", ""]))
+    if len(changes) > 1:
+        write(f"To approve all {counted(len(changes), 'change')}: --approve {digest(changes)}")
+    elif not changes:
+        remark("Nothing is withheld.")
+
+
+def _chosen(changes: list[Change], digests: tuple[str, ...]) -> list[Change]:
+    known = {digest(shown): shown for shown in (changes, *([change] for change in changes))}
+    for given in digests:
+        if given not in known:
+            raise Failure(
+                f"no change has the digest {one_line(given)}; look again, since it may be another now"
+            )
+    return [change for given in dict.fromkeys(digests) for change in known[given]]
+
+
+def _title(change: Change) -> str:
+    what = "instructions" if change.kind == "instructions" else f"{change.kind} {change.key}"
+    return one_line(f"{change.backend}: {what}")
