@@ -36,6 +36,7 @@ peers:
 ecosystem:
 	@$(MAKE) --no-print-directory --jobs 2 .venv-ecosystem/.installed .venv-ecosystem-v1/.installed
 	@$(PYTHON) tests/peers/install.py || test "$$CI" != true
+	.venv-ecosystem/bin/mypy --strict --follow-imports silent --cache-dir .mypy_cache/ecosystem adapters/mcp_adapters/frameworks/*.py
 	.venv-ecosystem/bin/python -m pytest tests/ecosystem $(ARGS)
 
 conformance: .venv/.installed

@@ -16,10 +16,14 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 _BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?", re.MULTILINE | re.DOTALL)
 
 
-def blocks(page):
-    """Each Python block's line, its code, and the output that the page shows for it."""
+def blocks(page, *, frameworks=False):
+    """Each Python block's line, its code, and the output that the page shows for it.
+
+    Those that need an agent framework come apart, with `frameworks`, and tests/ecosystem runs them.
+    """
     text = page.read_text(encoding="utf-8")
-    return [(text.count("\n", 0, m.start(1)), m[1], m[2] or "") for m in _BLOCK.finditer(text)]
+    found = (m for m in _BLOCK.finditer(text) if ("mcp_adapters.frameworks" in m[1]) == frameworks)
+    return [(text.count("\n", 0, m.start(1)), m[1], m[2] or "") for m in found]
 
 
 def run(page):
