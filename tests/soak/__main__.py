@@ -17,12 +17,13 @@ import uvloop
 
 from . import boundaries, deafness
 from .load import soak
+from .mixed import mixed
 from .peers import NEW, OLD, WAYS
 from .processes import MIB, Fault
 from .restarts import soak_client
 
 MEMORY = 3072 * MIB
-SECONDS = {"load": 1800, "limit": 180, "deaf": 180}
+SECONDS = {"load": 1800, "mixed": 300, "limit": 180, "deaf": 180}
 SUBJECTS = {"server": {}, "threads": {"backend": "threads"}, "gateway": {"gateway": True}}
 
 
@@ -33,6 +34,8 @@ def trials(calls, seed):
         yield f"load: {backend}", partial(soak, calls // 10, seed, backend)
     for scheme, revision in (("stdio", OLD), ("stdio", NEW), ("http", OLD), ("http", NEW), ("ws", NEW)):
         yield f"load: client, {scheme}, {revision}", partial(soak_client, calls // 20, seed, scheme, revision)
+    yield "mixed: server", mixed
+    yield "mixed: gateway", partial(mixed, gateway=True)
 
     for subject, options in SUBJECTS.items():
         for trial, ways in {

@@ -10,7 +10,7 @@ import time
 
 import anyio
 
-from mcp_adapters import Context, Gateway, Limits, Server
+from mcp_adapters import Context, Gateway, HttpSettings, Limits, Protection, Server, StaticTokens
 
 
 def offer_tools(server, plain):
@@ -81,7 +81,11 @@ def offer_tools(server, plain):
     def job(text: str):
         yield pause(3600)
 
+    def errand(text: str):
+        yield from ()
+
     tool(job, task=True)
+    tool(errand, task=True)
     changing = threading.Lock()
 
     @server.tool
@@ -108,7 +112,7 @@ def offer_tools(server, plain):
     server.add_resource(lambda: "", "soak://all", name="all")
 
 
-def main(backend="asyncio", port=None, stdio=True, revisions=None, limits=None, backends=None):
+def main(backend="asyncio", port=None, stdio=True, revisions=None, limits=None, backends=None, tokens=None):
     threading.stack_size(512 * 1024)  # Stacks count against the cap on memory, used or not.
     settings = {"revisions": revisions, "limits": Limits(**limits or {})}
     if backends is None:
@@ -124,7 +128,8 @@ def main(backend="asyncio", port=None, stdio=True, revisions=None, limits=None, 
             group.cancel_scope.cancel()
 
     if port is None or not stdio:
-        server.run(http=port, backend=backend)
+        http = tokens and HttpSettings(protection=Protection(StaticTokens(tokens)))
+        server.run(http=port, settings=http, backend=backend)
     elif backend == "threads":
         threading.Thread(target=lambda: server.run(http=port, backend=backend), daemon=True).start()
         server.run(backend=backend)

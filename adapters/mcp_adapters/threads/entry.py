@@ -13,6 +13,7 @@ from ..descriptors import raise_limit
 from ..forks import reset_in_forks
 from ..stderr import guard_stderr
 from ..stdio import claim_stdio, may_handle_sigterm, terminate
+from .allocator import share_one_arena
 from .pump import Pump
 from .runtime import serving
 from .streams import PipeStream
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 
 def run(server: ServerBase, http: str | int | None, settings: "HttpSettings | None") -> None:
+    share_one_arena()
     with contextlib.suppress(KeyboardInterrupt):
         if http is None:
             serve_stdio(server)
