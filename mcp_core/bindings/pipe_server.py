@@ -5,6 +5,7 @@ from typing import Any
 
 from ..actions import Send
 from ..machine.agenda import Timer
+from ..machine.budget import overhead
 from ..machine.link import Link
 from ..machine.unread import NOTABLE
 from ..machine.via import Via
@@ -32,6 +33,8 @@ class PipeServer(Channel):
         self._ended = False
         self._unread = hub.budgets.unread
         self._small = self._recount_at = min(NOTABLE, hub.limits.outbox_bytes)
+        self._parked = 0
+        """The memory of the requests that wait for the peer to read."""
         self._linger = Timer(hub.agenda, self.abort)
         self._link = _PipeLink(self)
         self.session = ServerSession(hub, self._link)
@@ -102,13 +105,15 @@ class PipeServer(Channel):
         """Count the output in steps, at the most that it has been since the peer last caught up."""
         size, limit = self.outbox.size, self._limits.outbox_bytes
         self._was_congested = True  # So `_relieved` is called once all is written.
-        if size >= limit:
+        if size >= limit and not self._link.congested:
             self._link.congested = True
+            if self._unread.used > self._unread.limit // 32:  # Many peers have stopped, so this adds up.
+                self._parked = sum(length + overhead(message) for message, length in self._backlog)
         self._recount_at = size + size // 8 if size >= limit else min(size + size // 2, limit)
-        self._unread.count(self, self._recount_at, self._principal)
+        self._unread.count(self, self._recount_at + self._parked, self._principal)
 
     def _relieved(self) -> None:
-        self._recount_at = self._small
+        self._recount_at, self._parked = self._small, 0
         self._unread.count(self, 0, self._principal)
         self._link.congested = False
         self.session.resume(now=self.agenda.now)

@@ -10,7 +10,7 @@ from ..errors import INTERNAL_ERROR, Misuse, ProtocolError
 from ..machine.budget import overhead, overloaded
 from ..machine.shares import Shares, with_reserve
 from ..protocol.meta import LISTS_CHANGED, SERVER_INFO
-from ..wire.codec import Object, encode, encode_within
+from ..wire.codec import Object, encode, encode_within, too_large
 from ..wire.envelope import Id, as_id, notification, response
 from .call import ServerCall
 
@@ -83,10 +83,7 @@ class Inbound:
         call.pending = True
         call.changes_seen = self._announcer.version
         self.count += 1
-        if call.id in self._by_id:
-            self._by_id[call.id][call] = None
-        else:
-            self._by_id[call.id] = {call: None}
+        self._by_id.setdefault(call.id, {})[call] = None
 
     def take(self, size: int, who: Hashable = None) -> None:
         """Count bytes that belong to no one call, such as a batch's. Raises `ProtocolError` without room."""
@@ -108,7 +105,8 @@ class Inbound:
     def reply(self, call: ServerCall, outcome: Object | ProtocolError) -> None:
         """End the call with its response. If that cannot be sent, raise `Misuse` and change nothing."""
         message = self._response(call, outcome)
-        data = encode_within(message, self._limits)
+        if len(data := encode(message)) > self._limits.message_bytes:
+            raise too_large(data, self._limits)
         call.finish(outcome)
         if call.passage is None:
             self._deliver(call, message, data)

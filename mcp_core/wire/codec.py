@@ -110,10 +110,12 @@ def encode(value: Any) -> bytes:
 def encode_within(value: Any, limits: Limits) -> bytes:
     data = encode(value)
     if len(data) > limits.message_bytes:
-        raise TooLarge(
-            f"the message has {len(data)} bytes; the limit message_bytes is {limits.message_bytes}"
-        )
+        raise too_large(data, limits)
     return data
+
+
+def too_large(data: bytes, limits: Limits) -> TooLarge:
+    return TooLarge(f"the message has {len(data)} bytes; the limit message_bytes is {limits.message_bytes}")
 
 
 def snapshot(value: Any, limits: Limits) -> Any:

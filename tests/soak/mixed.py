@@ -32,7 +32,7 @@ NAMES = [
 
 
 class Greed:
-    """Each method is one principal. It takes all that it can get, keeps it, and requires a refusal by name."""
+    """Each method is one principal. It takes all it can get, keeps it, and requires a refusal by name."""
 
     def __init__(self, program, prefix):
         self.program, self.prefix, self.connections = program, prefix, []

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 _LINGER = 2
 """How long to go on reading a refused request. Closing on unread bytes would destroy the refusal."""
+_PER_HEADER = 128
+"""Roughly what Python spends on a header, beyond its text."""
 _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}\r\n" for status in HTTPStatus}
 
 
@@ -32,6 +34,12 @@ def _date(wall: float) -> str:
     """A server with a clock sends `Date`, in this form (RFC 9110, sections 5.6.7 and 6.6.1)."""
     weekday, month, day, time, year = datetime.fromtimestamp(wall, UTC).ctime().split()
     return f"{weekday}, {day:0>2} {month} {year} {time} GMT"
+
+
+def _size_of(head: Head) -> int:
+    return len(head.target) + sum(
+        len(name) + len(value) + _PER_HEADER for name, value in head.headers.items()
+    )
 
 
 class HttpConnection(Channel):
@@ -80,7 +88,7 @@ class HttpConnection(Channel):
             self._upgraded.receive_data(data, now)
             self._unparsed += len(data)  # Most of that is parsed already, so look only now and then.
             if self._unparsed > self._server.small_upload:
-                self._hold(self._upgraded.unparsed)
+                self._hold(self._upgraded.unparsed + (_size_of(self._head) if self._head else 0))
         elif self._reader is not None:
             if self._reader.has_head:  # A head has one deadline for all of it, however it trickles in.
                 self._active_at = now
@@ -150,6 +158,8 @@ class HttpConnection(Channel):
             while (event := reader.next()) is not None:
                 if isinstance(event, Head):
                     self._open(event)
+                    if len(data) > self._server.small_upload:
+                        self._hold(_size_of(event))
                     if self._exchange is not None and self._exchange.authenticating:
                         self._exchange.on_authenticated = self._resume_reading
                         return
@@ -181,7 +191,9 @@ class HttpConnection(Channel):
         server, before, self._unparsed = self._server, self._unparsed, size
         if max(before, size) > server.small_upload:
             try:
-                server.uploads.count(self, size, server.connections.get(self, STRANGER))
+                server.uploads.count(
+                    self, size if size > server.small_upload else 0, server.connections.get(self, STRANGER)
+                )
             except Refusal as refusal:
                 self.agenda.emit(Violation("unfinished-input", f"a peer was disconnected: {refusal.message}"))
                 self.abort()

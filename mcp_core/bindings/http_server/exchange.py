@@ -119,7 +119,8 @@ class Exchange(Channel):
         self.agenda.now = now
         on_lost, self.on_lost, self.on_authenticated = self.on_lost, None, None
         self._drop_body()
-        self._stop()
+        if self.aborted or not self.finished:  # Otherwise `finish` has done it.
+            self._stop()
         if self._watch is not None:
             self._watch.stop()
         self.finished = self.aborted = True

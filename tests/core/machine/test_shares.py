@@ -11,7 +11,7 @@ from mcp_core.machine.shares import Shares
 from mcp_core.oauth.server import Protection, StaticTokens
 from mcp_core.protocol.meta import RESERVE
 from mcp_core.server.memory import Full, Memory
-from tests.core.bindings.http_server.site import Site, hello, raw, rpc, stateless
+from tests.core.bindings.http_server.site import Site, encoded, hello, raw, rpc, stateless
 from tests.core.machine.test_budgets import HALF, LIMIT, accept, assert_all_is_given_back, kept_by
 from tests.core.server.transcript import CONFIRM, ERAS, NEW, OLD, Wire, World, text, tool
 
@@ -148,6 +148,24 @@ def test_heads_that_never_end_count_as_uploads():
     sockets = [site.connect(b"POST /mcp HTTP/1.1\r\npad: " + HALF.encode()) for _ in range(3)]
     assert [each.channel.aborted for each in sockets] == [False, False, True]
     site.assert_empty()
+
+
+def test_long_heads_count_for_as_long_as_their_streams_last():
+    site = Site(upload_bytes=LIMIT)
+    sockets = [site.connect(raw(line="GET /sse HTTP/1.1", pad=HALF)) for _ in range(3)]
+    assert [each.channel.aborted for each in sockets] == [False, False, True]
+    site.assert_empty()
+
+
+def test_requests_that_wait_behind_unread_output_count_with_it():
+    world, message = (
+        World(limits={"server_bytes": 4 * LIMIT, "outbox_bytes": 1000}),
+        rpc("ping", pad=[{}] * 2000),
+    )
+    wires = [Wire(OLD, world) for _ in range(3)]
+    for wire in wires:
+        wire.feed(encoded(rpc("ping", HALF)) + b"\n" + encoded(message) + b"\n")
+    assert [each.pipe.aborted for each in wires] == [True, True, False]
 
 
 def test_websocket_messages_that_never_end_count_as_uploads():
