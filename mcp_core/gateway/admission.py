@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from ..actions import Notified
 from ..errors import INTERNAL_ERROR, INVALID_PARAMS, ProtocolError, ResourceNotFound
 from ..extensions.apps import for_model
+from ..extensions.events import EVENTS
 from ..extensions.skills import GET, READ_DIRECTORY, SKILLS
 from ..machine.agenda import Timer
 from ..protocol.lists import PROMPTS, RESOURCES, TOOLS, Kind
@@ -20,7 +21,7 @@ from ..server.results import shape_error, with_cache_hints
 from ..text import excerpt
 from ..wire.codec import member
 from ..wire.params import object_param, string_param, strings_param
-from . import apps, facade
+from . import apps, events, facade
 from .access import Access
 from .backend import DOWN, UP, Backend
 from .catalog import Catalog
@@ -29,6 +30,7 @@ from .connection import Connection, after
 from .items import CARRIED
 from .naming import own_name
 from .subscriptions import SharedSubscriptions
+from .unknown_extensions import UnknownExtensions, is_foreign
 
 ROOTS_CHANGED = "notifications/roots/list_changed"
 _SUBSCRIBING = ("resources/subscribe", "resources/unsubscribe")
@@ -55,6 +57,7 @@ class Admission:
     ) -> None:
         self.starting = True
         """Requests for lists wait for the backends, so that a client does not see the catalog fill up."""
+        self.unknown = UnknownExtensions(hub, backends)
         self._hub = hub
         self._backends = backends
         self._catalog = catalog
@@ -96,13 +99,18 @@ class Admission:
             return self._admit_tool(call)
         if self._facade and method == TOOLS.method:
             return True
-        if self.starting and method in _NEED_THE_CATALOG:
+        foreign = is_foreign(self._hub, method)
+        if self.starting and (foreign or method in _NEED_THE_CATALOG):
             return self._wait_for_start(call)
         call.view = self._view(call, self._catalog.view(owner_of(call)) or self._hub.registry)
         if method in _LISTS:
             return self._admit_list(call, _LISTS[method])
         if method == READ_DIRECTORY:
             return self._confirm(call, SKILLS)
+        if method in events.READS and call.peer.revision.stateless:
+            return self._find(call, EVENTS, call.view)
+        if foreign:
+            call.target = self.unknown.route(call)
         if method == "prompts/get":
             return self._find(call, PROMPTS, self.catalog_view(call))
         if method == "resources/read":
@@ -112,6 +120,7 @@ class Admission:
         if method == "subscriptions/listen" and call.peer.revision.stateless:
             return self._admit_listen(call)
         if method in ("initialize", "server/discover"):
+            self.unknown.declare()
             apps.declare(self._hub, self._backends.values())
         return True
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from ..actions import (
     Action,
     Asked,
@@ -25,13 +27,16 @@ from ..actions import (
 )
 from ..client.call import Call
 from ..client.questions import Question
+from ..errors import Misuse
 from ..extensions.skills import SKILLS
 from ..machine.budget import short_key
 from ..protocol.log_levels import passes
-from ..protocol.meta import RELATED_TASK
+from ..protocol.meta import RELATED_TASK, SUBSCRIPTION
+from ..server.call import ServerCall
 from ..server.session import ServerSession
-from ..wire.codec import encode, member
+from ..wire.codec import Object, encode, member
 from ..wire.envelope import notification
+from . import events
 from .admission import Admission
 from .asking import ask_directly, refuse
 from .clients import Clients
@@ -79,8 +84,11 @@ class BackendActions:
             case ElicitationCompleted(elicitation_id):
                 if client := connection.url_elicitations.pop(short_key(elicitation_id), None):
                     client.complete_elicitation(elicitation_id)
+            case Notified(method, params, call=Call(tag=Relay(client_call=ServerCall() as front))):
+                self._pass_on(connection, front, method, params)
             case Notified(method, params):
-                if client := self._session_for(connection):
+                client = self._session_for(connection)
+                if client is not None and not method.startswith("notifications/events/"):
                     client.requests.notify(method, params)
             case Stderr(line):
                 connection.backend.report_limited("info", f"stderr: {line}")
@@ -88,6 +96,20 @@ class BackendActions:
                 self._clients.forget(connection)
             case _ if not connection.session.closed:
                 self._track(connection, action)
+
+    def _pass_on(self, connection: Connection, call: ServerCall, method: str, params: Object) -> None:
+        """An extension's notification that belongs to one call goes to that call's client."""
+        if call.method in events.READS and not call.ended:
+            if (shown := events.notice(call, self._admission.catalog_view(call), method, params)) is None:
+                return
+            params = shown
+        if member(params, "_meta", SUBSCRIPTION) is not None:
+            params = {**params, "_meta": {**params["_meta"], SUBSCRIPTION: call.id}}
+        if "error" in params:
+            params = {**params, "error": redact(params["error"], connection.backend.secrets)}
+        with contextlib.suppress(Misuse):  # Its name may be one that no extension can have.
+            call.session.notify(call, method, params, now=call.session.now)
+        self._clients.drop_if_not_reading(call.session)
 
     def _track(self, connection: Connection, action: Action) -> None:
         """Follow the connection's health and lists."""

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from ..actions import Violation
 from ..machine.agenda import Timer
 from ..principal import Principal
-from ..protocol.lists import KINDS, NOTICES, TOOLS, Kind
+from ..protocol.lists import TOOLS, Kind
 from ..server.announcer import Listener
 from ..server.call import ServerCall
 from ..server.hub import Hub
@@ -20,6 +20,7 @@ from .access import Access, names_for
 from .backend import Backend
 from .catalog import Catalog
 from .connection import Connection
+from .items import CARRIED
 from .naming import plain_name
 from .pin_file import approves
 
@@ -91,14 +92,14 @@ class Clients:
         yield
         for (listener, topic), digests in self._own_lists().items():
             if digests != before.get((listener, topic)):
-                listener.send(NOTICES[topic], {})
+                listener.send(str(self._hub.announcer.topics[topic].notice), {})
 
     def _own_lists(self) -> dict[tuple[Listener, str], set[int]]:
         lists: dict[tuple[Listener, str], set[int]] = {}
         for owner in dict.fromkeys(owner for backend in self._backends.values() for owner in backend.own):
             if (own := self._catalog.view(owner)) is None:
                 continue
-            for listener, kind in itertools.product(self._listeners(owner), KINDS.values()):
+            for listener, kind in itertools.product(self._listeners(owner), CARRIED.values()):
                 if kind.topic in listener.told and not (kind is TOOLS and self._facade):
                     shown = (e.digest for e in own.each(kind) if self._access.shows(listener.principal, e))
                     lists.setdefault((listener, kind.topic), set()).update(shown)
@@ -146,7 +147,7 @@ class Clients:
         for listener in () if kind is TOOLS and self._facade else self._listeners(connection.owner):
             seen = (self._access.allows(listener.principal, *names_for(connection.backend, k)) for k in keys)
             if kind.topic in listener.told and any(seen):
-                listener.send(NOTICES[kind.topic], {})
+                listener.send(str(kind.notice), {})
 
     def _listeners(self, owner: Hashable) -> list[Listener]:
         if isinstance(owner, ServerSession):

@@ -12,7 +12,7 @@ from ..actions import Action, Authorize, Open, Wake
 from ..client.call import Call
 from ..client.questions import Question
 from ..client.session import ClientSession
-from ..extensions import apps, skills
+from ..extensions import apps, events, skills
 from ..machine.agenda import Agenda, Timer
 from ..machine.budget import short_key
 from ..protocol.lists import Kind
@@ -104,6 +104,7 @@ class Connection:
             link=binding,
         )
         self.session.add_extension(skills.extension(), now=hub.agenda.now, declare=False)
+        self.session.add_extension(events.EXTENSION, now=hub.agenda.now, declare=False)
         self.session.set_extension(apps.IDENTIFIER, apps.SUPPORT[apps.IDENTIFIER])
         self.watchdog = Watchdog(self.session, self.attribution.relays)
         binding.start(self.session, now=hub.agenda.now)

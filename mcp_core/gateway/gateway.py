@@ -19,6 +19,7 @@ from ..server.session import ServerSession
 from ..server.slots import RunSlots
 from ..text import excerpt
 from ..wire.codec import Object, member
+from . import events
 from .access import Access, names_of
 from .admission import ROOTS_CHANGED, Admission
 from .audit import Audit
@@ -111,6 +112,7 @@ class Gateway(Machine, Interceptor):
             hub.intercept(self.audit, now=now)
         self._skills = Skills(hub, self.backends, catalog, self._publish)
         hub.add_extension(extension(self._skills), now=now)
+        hub.add_extension(events.OFFERED, now=now)
         hub.intercept(self, now=now)
         hub.replace(facade_entries() if facade else (), now=now)
         hub.on_close.append(lambda: self.close(now=hub.agenda.now))
@@ -202,6 +204,10 @@ class Gateway(Machine, Interceptor):
     def response(self, call: ServerCall, outcome: Object | ProtocolError) -> Object | ProtocolError:
         if isinstance(outcome, ProtocolError):
             return outcome
+        if call.method in events.READS:
+            return events.result(call, outcome)
+        if call.method in ("initialize", "server/discover"):
+            outcome = self._without_hidden_extensions(call, outcome)
         if call.method in ("tasks/get", "tasks/result"):
             return self.access.task_outcome(call, outcome)
         if call.method in ("initialize", "server/discover") and self.admission.joins_instructions:
@@ -250,6 +256,15 @@ class Gateway(Machine, Interceptor):
             return action
         return None
 
+    def _without_hidden_extensions(self, call: ServerCall, greeting: Object) -> Object:
+        declared, capabilities = self.admission.unknown.declared, {**greeting["capabilities"]}
+        hidden = {name for name, backend in declared.items() if not self.access.sees(call.principal, backend)}
+        for group in capabilities.keys() & {"extensions", "experimental"}:
+            capabilities[group] = {
+                name: its for name, its in capabilities[group].items() if name not in hidden
+            }
+        return {**greeting, "capabilities": capabilities}
+
     def _invoke(self, call: ServerCall) -> None:
         if call.phase is not RUNNING or not self._lets_through(call):
             return
@@ -272,6 +287,8 @@ class Gateway(Machine, Interceptor):
     def _lets_through(self, call: ServerCall) -> bool:
         """The last check, whatever has chosen the call's target and however long it has waited since."""
         try:
+            if call.target is events.TARGET:
+                events.route(call, self.admission.catalog_view(call))
             if call.target is not self._skills and not self.access.permits(call):  # It judges each URI.
                 if call.entry is None:
                     raise ProtocolError(METHOD_NOT_FOUND, f"Method not found: {excerpt(call.method, 100)}")

@@ -5,11 +5,12 @@ A strict host refuses a whole list for one such field, so one item could hide th
 
 from typing import Any
 
+from ..extensions.events import EVENTS
 from ..extensions.skills import SKILLS
 from ..protocol.lists import KINDS, PROMPTS, RESOURCES, TEMPLATES, TOOLS, Kind
 from ..wire.codec import Object
 
-CARRIED = {**KINDS, SKILLS.name: SKILLS}
+CARRIED = {**KINDS, SKILLS.name: SKILLS, EVENTS.name: EVENTS}
 """The lists that are followed at each backend, and published."""
 
 _LABELS: Object = {"title": str, "description": str}
@@ -34,6 +35,7 @@ OPTIONAL_FIELDS: dict[Kind, Object] = {
     RESOURCES: {**_CONTENT, "size": int | float},
     TEMPLATES: _CONTENT,
     SKILLS: {"_meta": dict},
+    EVENTS: {**_LABELS, "_meta": dict},
 }
 """The shape of each field that may be left out: a type, an object's fields, or a list of objects."""
 

@@ -50,7 +50,7 @@ def outgoing_params(call: ServerCall, route: Route) -> Object:
             **params["ref"],
             "name" if params["ref"]["type"] == "ref/prompt" else "uri": route.key,
         }
-    else:
+    elif call.entry is not None:  # The method of an unknown extension has none, and passes as it is.
         params["name"], params["arguments"] = route.key, call.arguments
     return params
 

@@ -9,20 +9,24 @@ from typing import TYPE_CHECKING, Any, Protocol
 import attrs
 
 from ..errors import Misuse
+from ..extensions.events import EVENTS
 from ..extensions.skills import SKILLS, Skill
 from ..limits import Limits
 from ..protocol.lists import PROMPTS, TEMPLATES, TOOLS, Kind
 from ..protocol.uri_template import UriTemplate
 from ..server.entry import Entry
 from ..wire.codec import Object, member
+from . import events
 from .claims import Claims
 from .items import OPTIONAL_FIELDS, well_typed
-from .naming import SEPARATOR, mark, marked_name, plain_name, uri_prefix
+from .naming import SEPARATOR, mark, marked_name, plain_name, plain_prefix, uri_prefix
 from .pin_file import Offers, approves
 from .spec import BackendSpec
 
 if TYPE_CHECKING:
     from .connection import Connection
+
+_NAMED = (TOOLS, PROMPTS, EVENTS)
 
 
 class Publisher(Protocol):
@@ -95,7 +99,7 @@ class PublishedList:
         for key, item in (items or {}).items():
             published, prefix = self._name(key, taken, name_length)
             # Patterns also apply to the plain name, so that a marked name cannot escape them.
-            if kind is TOOLS or kind is PROMPTS:
+            if kind in _NAMED:
                 permitted = self._spec.permits(key, published, self._spec.name + SEPARATOR + key)
             else:
                 permitted = claims.permits(self._spec, key, published)
@@ -125,8 +129,10 @@ class PublishedList:
         return filtered_alike and (self._makes_tasks, self._claims) == (other._makes_tasks, other._claims)
 
     def _name(self, key: str, taken: set[str], longest: int) -> tuple[str, str]:
-        backend, named = self._spec.name, self._kind is TOOLS or self._kind is PROMPTS
+        backend, named = self._spec.name, self._kind in _NAMED
         published, prefix = plain_name(backend, key, longest) if named else key, ""
+        if self._kind is EVENTS:  # No model calls one, so it can keep its dots and its length.
+            published = plain_prefix(backend) + key
         if published is not None:
             self._wanted.add(published)
         moves = not named and self._claims.moves(key)
@@ -147,6 +153,8 @@ class PublishedList:
         if self._kind is SKILLS:
             Skill.from_wire(item)  # Some hosts refuse a whole list for one entry that is invalid.
             item = self._claims.skill(self._spec, item)
+        elif self._kind is EVENTS:
+            item = events.offer(item)
         elif self._kind is TOOLS:
             item = self._claims.tool(item, self._spec)
         item = {**item, self._kind.key: published}

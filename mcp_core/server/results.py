@@ -54,7 +54,7 @@ def shape_result(call: ServerCall, result: Object) -> Object:
         if type(ttl) is not int or ttl < 0 or scope not in ("public", "private"):
             raise Misuse("ttlMs is an integer of zero or more, and cacheScope is public or private")
         return with_cache_hints(call, result)
-    return _cut_completion(result, counted=entry.checked)
+    return _cut_completion(result, counted=entry.checked) if method == "completion/complete" else result
 
 
 def shape_error(call: ServerCall, error: ToolError | ProtocolError) -> Object | ProtocolError:

@@ -13,7 +13,7 @@ from mcp_core.extensions.events.client import EventReceived, EventsMissed, Subsc
 from tests import peers
 from tests.adapters.http_client.programs import free_port, running
 
-ROUTES = ["stdio", "http"]
+ROUTES = ["stdio", "http", "gateway"]
 
 
 @contextlib.contextmanager
