@@ -8,12 +8,14 @@ from ..bindings.http_client.client import HttpClient
 from ..bindings.http_client.fetch import Ending, HttpResponse
 from ..client.call import Call
 from ..errors import METHOD_NOT_FOUND, BadResponse, CallError, RemoteError, Unsupported
-from ..protocol.lists import PROMPTS, RESOURCES, TEMPLATES, TOPICS
+from ..protocol.lists import PROMPTS, RESOURCES, TEMPLATES, TOOLS, TOPICS
 from ..wire.codec import Object, encode, member
 from ..wire.envelope import Id
 from ..wire.frames import read
+from .apps import check_views
 from .items import result_problem
 from .lists import Lists, check_undeclared
+from .skills import check_skills
 from .strict import quote
 from .visit import Script, Visit
 
@@ -47,6 +49,8 @@ def check_capabilities(visit: Visit, lists: Lists) -> Script[None]:
             visit.violate("dead-capability", f"{name} is declared, and {call.method} failed", str(error))
     yield from check_undeclared(visit)
     tried = [*(topic for topic in TOPICS if declared.get(topic) is not None), *calls]
+    tried += yield from check_skills(visit)
+    tried += yield from check_views(visit, lists.get(TOOLS, []))
     visit.report.passed("capabilities", f"answered: {', '.join(tried)}" if tried else "none is declared")
 
 

@@ -133,6 +133,18 @@ RULES = {
         "Names and URIs should be unique within a list, across its pages.",
         "Rename one of them, or mend the cursor if pages overlap.",
     ),
+    "bad-skill": Rule(
+        "items",
+        "fault",
+        "A skill's entry has its front matter, and the size and digest of every file as it is served.",
+        "Make the entry from the very bytes that are served, and again after each edit.",
+    ),
+    "bad-view": Rule(
+        "items",
+        "fault",
+        "A tool's view is a ui:// resource of the type text/html;profile=mcp-app, with a well-formed policy.",
+        "Serve the view under the URI that the tool names, with that type.",
+    ),
     "bad-name": Rule(
         "items",
         "warning",

@@ -1,5 +1,6 @@
 """A host for the official conformance suite, on the public API. It uses all that the server offers."""
 
+import contextlib
 import json
 import os
 import sys
@@ -17,6 +18,7 @@ from mcp_adapters import (
     WorkloadIdentity,
 )
 from mcp_core import HttpError
+from mcp_core.extensions.skills import SkillMismatch
 
 SCENARIO = os.environ.get("MCP_CONFORMANCE_SCENARIO", "")
 CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
@@ -68,6 +70,15 @@ def choose_auth():
     return OAuth(open_browser=browse, dpop=SCENARIO.startswith("auth/dpop"), **client)
 
 
+async def use_skills(client):
+    """Load each skill and then read its other files, unless the scenario's user only looks at the list."""
+    for skill in await client.skills():
+        if SCENARIO != "sep-2640-client-no-prefetch":
+            with contextlib.suppress(SkillMismatch):
+                for uri in dict.fromkeys([skill.uri, *skill.files]):
+                    await client.read_skill(skill, uri)
+
+
 async def main(url):
     async with Client(
         url, auth=choose_auth(), on_elicit=fill_in, on_sample=lambda params: "Hello."
@@ -78,6 +89,7 @@ async def main(url):
             await client.read_resource(resource.uri)
         for prompt in await client.prompts():
             await client.get_prompt(prompt.name)
+        await use_skills(client)
 
 
 if __name__ == "__main__":

@@ -22,12 +22,21 @@ from tests.peers import node_modules, npm_command
 
 HERE = Path(__file__).resolve().parent
 RESULTS = HERE.parents[1] / "build" / "conformance"
+CLIENT = ["--command", shlex.join([sys.executable, str(HERE / "client.py")])]
 RUNS = {
     ("server", "2025-11-25"): 33,
     ("server", "2026-07-28"): 50,
     ("client", "2025-11-25"): 25,
     ("client", "2026-07-28"): 39,
 }
+SKILLS = {
+    "server": [f"sep-2640-skills-{name}" for name in ("directory", "enumeration", "manifest")],
+    "client": [
+        f"sep-2640-client-{name}"
+        for name in ("no-prefetch", "verify-digest", "verify-frontmatter", "verify-size")
+    ],
+}
+"""The scenarios of the Skills extension, which the requirements of no revision name."""
 
 
 def scenarios(side, revision):
@@ -77,6 +86,26 @@ def run(side, revision, target, variant=""):
     return len(names) - len(failed)
 
 
+def run_skills(side, target):
+    """As `run`. A scenario that skips all its checks has not seen the extension, and so has failed."""
+    folder = RESULTS / f"{side}-skills"
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    failed = {}
+    for name in SKILLS[side]:
+        command = npm_command("conformance", side, *target, "--scenario", name, "--output-dir", folder)
+        with open(folder / "suite.log", "a") as log:
+            subprocess.run(command, stdout=log, stderr=log, timeout=120)
+        results = [json.loads(path.read_text()) for path in folder.glob(f"*{name}-*/checks.json")]
+        checked = any(c["status"] == "SUCCESS" and "2640" in c["id"] for checks in results for c in checks)
+        if found := problems(folder, side, name) or ([] if checked else ["nothing was checked"]):
+            failed[name] = found
+    print(f"{side} skills: {len(SKILLS[side]) - len(failed)} of {len(SKILLS[side])}", flush=True)
+    for name, found in failed.items():
+        print(*(f"  {name}: {problem}" for problem in found), sep="\n", flush=True)
+    return len(SKILLS[side]) - len(failed)
+
+
 @contextlib.contextmanager
 def our_server(speed):
     command = [sys.executable, HERE / "server.py", "--port", "0"]
@@ -112,12 +141,17 @@ def main():
     passed, total = 0, sum(parts.values())
     for side, revision in parts:
         if side == "client":
-            passed += run(
-                side, revision, ["--command", shlex.join([sys.executable, str(HERE / "client.py")])]
-            )
+            passed += run(side, revision, CLIENT)
             continue
         with contextlib.nullcontext(options.url) if options.url else our_server(speed=False) as url:
             passed += run(side, revision, ["--url", url])
+    for side in dict.fromkeys(side for side, _ in parts):
+        total += len(SKILLS[side])
+        if side == "client":
+            passed += run_skills(side, CLIENT)
+            continue
+        with contextlib.nullcontext(options.url) if options.url else our_server(speed=False) as url:
+            passed += run_skills(side, ["--url", url])
     print(f"Conformance: {passed} of {total} runs passed. Results are in {RESULTS}")
     again = {} if options.url else {part: count for part, count in parts.items() if part[0] == "server"}
     for (side, revision), count in again.items():

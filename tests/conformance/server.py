@@ -7,6 +7,7 @@ import itertools
 import struct
 import wave
 import zlib
+from pathlib import Path
 from typing import Annotated, Literal
 
 import anyio
@@ -15,6 +16,7 @@ from mcp_adapters import Context, Header, InputRequired, ProtocolError, Server, 
 from mcp_core.models import AudioContent, EmbeddedResource, ImageContent, TextResourceContents
 
 server = Server("conformance", "1.0.0")
+server.add_skills(Path(__file__).parents[2] / "docs" / "examples" / "skills")
 serial = itertools.count()
 
 

@@ -153,7 +153,8 @@ def _is_command(command: click.Command, before: list[str], after: list[str]) -> 
         one_word = after[0].split() == after[:1] and not _URL.match(after[0])
         return not any(each.required for each in others) and (starts_a_program or one_word)
     if _URL.match(words[0]):
-        return bool(others) and others[0].name == "uri" and starts_a_program
+        names_a_skill = words[0].endswith("/SKILL.md")
+        return bool(others) and (others[0].name == "uri" or names_a_skill) and starts_a_program
     if words[0].split() != words[:1] or os.path.isfile(words[0]):
         return False
     return starts_a_program or not shutil.which(words[0])

@@ -52,7 +52,7 @@ class Bundle:
         if MAIN not in files:
             raise ValueError(f"there is no {MAIN}")
         fields = read_front_matter(files[MAIN])
-        _check_fields(fields, path.rpartition("/")[2])
+        check_fields(fields, path.rpartition("/")[2])
         root = f"skill://{quote(path)}"
         self.uri = f"{root}/{MAIN}"
         self.contents = {f"{root}/{quote(name)}": files[name] for name in sorted(files)}
@@ -92,7 +92,7 @@ def check_size(files: int, size: int) -> None:
         raise ValueError(f"the skill has {size} bytes, and hosts need take only {MOST_BYTES}")
 
 
-def _check_fields(fields: dict[str, Any], folder: str) -> None:
+def check_fields(fields: dict[str, Any], folder: str) -> None:
     name, description = fields.get("name"), fields.get("description")
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise ValueError(

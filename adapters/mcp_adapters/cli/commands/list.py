@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mcp_core import BadResponse, CallTimeout, HttpError, RemoteError
+from mcp_core.extensions import apps, skills
 from mcp_core.protocol.lists import KINDS
 from mcp_core.wire.codec import Object, member
 
@@ -28,7 +29,9 @@ _HEADINGS = {
     "prompts": ("Prompts", "Arguments"),
     "resources": ("Resources", "Type"),
     "resourceTemplates": ("Resource templates", "Type"),
+    "skills": ("Skills", "Files"),
 }
+_KINDS = {**KINDS, "skills": skills.SKILLS}
 _NARROWEST_TEXT = 56
 """The columns that a table needs beside its names. With fewer, the items are stacked instead."""
 _LONGEST_DESCRIPTION = 300
@@ -37,7 +40,7 @@ _LONGEST_DESCRIPTION = 300
 @click.command("list", cls=TargetCommand)
 @with_target
 def command(target: Target, as_json: bool) -> None:
-    """Show a server's tools, prompts, resources and templates."""
+    """Show a server's tools, prompts, resources, templates and skills."""
 
     async def fetch() -> None:
         async with target.connect() as client:
@@ -48,7 +51,8 @@ def command(target: Target, as_json: bool) -> None:
                 client.resources,
                 client.resource_templates,
             ]
-            for kind, read in zip(KINDS, readers, strict=True):
+            readers += [client.skills] if skills.IDENTIFIER in client.server_extensions else []
+            for kind, read in zip(_KINDS, readers, strict=False):
                 try:
                     listing = await _settled(read)
                 except (BadResponse, CallTimeout, HttpError, RemoteError) as error:
@@ -94,7 +98,7 @@ def _section(kind: str, items: list[Object]) -> Iterator[RenderableType]:
     title, detail = _HEADINGS[kind]
     title = f"{title} ({len(items)})"
     rows = [
-        (Text(one_line(item[KINDS[kind].key]), "cyan"), Text(", ".join(_details(item))), _description(item))
+        (Text(one_line(item[_KINDS[kind].key]), "cyan"), Text(", ".join(_details(item))), _description(item))
         for item in items
     ]
     room = console().width - max(len(title), *(row[0].cell_len for row in rows))
@@ -114,7 +118,10 @@ def _section(kind: str, items: list[Object]) -> Iterator[RenderableType]:
 
 
 def _description(item: Object) -> Text:
-    text = one_line(item.get("description") or item.get("title") or "")
+    text = one_line(
+        item.get("description") or member(item, "frontmatter", "description") or item.get("title") or ""
+    )
+    text = text if apps.for_model(item) else f"Only for the app. {text}"
     return Text(text if len(text) <= _LONGEST_DESCRIPTION else text[:_LONGEST_DESCRIPTION] + "…")
 
 
@@ -126,6 +133,8 @@ def _details(item: Any) -> list[str]:
             return [_argument(name, name in required, _type(each)) for name, each in properties.items()]
         case {"arguments": list(arguments)}:
             return [_argument(member(each, "name"), member(each, "required"), "") for each in arguments]
+        case {"frontmatter": _, "resources": files}:
+            return [files if files == "dynamic" else str(len(files))]
         case {"mimeType": mime_type}:
             return [one_line(mime_type)]
     return []

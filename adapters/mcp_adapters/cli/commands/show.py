@@ -10,9 +10,12 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
+from mcp_core.extensions import apps
+from mcp_core.extensions.skills import IDENTIFIER, Skill
 from mcp_core.text import excerpt
 from mcp_core.wire.codec import Object, member
 
+from ...aio.client import Client
 from .. import schemas
 from ..fields import BOUNDS
 from ..output import Failure, one_line, plain, write_json
@@ -40,13 +43,20 @@ _DEEPEST = 8
 
 @click.command("show", cls=TargetCommand)
 @with_target
-@click.argument("tool")
+@click.argument("tool", metavar="TOOL_OR_SKILL")
 def command(target: Target, tool: str, as_json: bool) -> None:
-    """Show one tool in full: its fields, choices, defaults and hints."""
+    """Show one tool in full, or a skill by its name or URI."""
 
     async def fetch() -> None:
         async with target.connect() as client:
             found = await client.tool(tool)
+            if found is None and (skill := await _find_skill(client, tool)):
+                text = (await client.read_skill(skill)).text
+                if as_json:
+                    write_json({**skill.to_wire(), "text": text})
+                else:
+                    show(Group(*_skill_report(skill, text)))
+                return
             if found is None:
                 raise Failure(f"the server has no tool {excerpt(tool)}{await suggestion(client, tool)}")
             if as_json:
@@ -55,6 +65,30 @@ def command(target: Target, tool: str, as_json: bool) -> None:
                 show(Group(*_report(found.to_wire())))
 
     run(fetch)
+
+
+async def _find_skill(client: Client, name: str) -> Skill | None:
+    if IDENTIFIER not in client.server_extensions:
+        return None
+    if "://" in name:
+        return await client.get_skill(name)
+    named = [skill for skill in await client.skills() if skill.name == name]
+    if len(named) > 1:
+        raise Failure(
+            f"several skills have that name: {excerpt(', '.join(each.uri for each in named), 1000)}"
+        )
+    return named[0] if named else None
+
+
+def _skill_report(skill: Skill, text: str) -> Iterator[RenderableType]:
+    yield Text.assemble((one_line(skill.name), "bold cyan"), f"  {one_line(skill.uri)}")
+    if skill.files is None:
+        yield Text("It is dynamic, so its files have no digests.", "dim")
+    for uri, (_, size) in (skill.files or {}).items():
+        yield _indented(
+            Text.assemble(one_line(uri.removeprefix(f"{skill.root}/")), (f"  {size} bytes", "dim")), 1
+        )
+    yield Text("\n" + plain(text.replace("\r\n", "\n")).strip())
 
 
 def _report(tool: Object) -> Iterator[RenderableType]:
@@ -66,6 +100,10 @@ def _report(tool: Object) -> Iterator[RenderableType]:
     hints = [words[not value] for words, value in said.items() if isinstance(value, bool)]
     if (task := member(tool, "execution", "taskSupport")) in ("optional", "required"):
         hints.append("may run as a task" if task == "optional" else "runs only as a task")
+    if view := apps.view_uri(tool):
+        hints.append(f"shown with the view {one_line(view)}")
+    if not apps.for_model(tool):
+        hints.append("only for the app")
     if hints:
         yield Text.assemble("\n", ("Hints: ", "bold"), ", ".join(hints))
     for heading, key in (("Arguments", "inputSchema"), ("Result", "outputSchema")):

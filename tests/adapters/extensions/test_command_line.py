@@ -1,0 +1,31 @@
+"""`list` and `show` for skills and views."""
+
+import json
+import subprocess
+import sys
+
+from tests.peers import script
+
+from .folders import URI, main, refunds, write
+
+
+def run(folder, command, *arguments):
+    line = [sys.executable, "-m", "mcp_adapters.cli", command, *arguments, "--", *script("our_extended.py")]
+    return subprocess.run([*line, str(folder)], capture_output=True, text=True)
+
+
+def test_list_has_the_skills_and_show_has_one_in_full_as_plain_text(tmp_path):
+    refunds(tmp_path, "kind\x1b[2J")
+    assert "Skills (1)" in run(tmp_path, "list").stdout
+    shown = run(tmp_path, "show", "refunds").stdout
+    assert "logo.png  6 bytes" in shown and "Be kind" in shown and "\x1b" not in shown
+    assert json.loads(run(tmp_path, "show", URI, "--json").stdout)["frontmatter"]["name"] == "refunds"
+
+
+def test_a_name_that_two_skills_have_is_refused_with_their_uris(tmp_path):
+    done = run(write(tmp_path, {"a/x/SKILL.md": main("x"), "b/x/SKILL.md": main("x")}), "show", "x")
+    assert done.returncode == 1 and "skill://b/x/SKILL.md" in done.stderr
+
+
+def test_show_names_a_tools_view(tmp_path):
+    assert "shown with the view ui://view/main.html" in run(tmp_path, "show", "show").stdout
