@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from mcp_core import (
     CallError,
@@ -94,6 +94,29 @@ class Connection:
             return self.client
         server = self.client.servers.get(self.client.server_of(tool) or "")
         return None if server is None else server.client
+
+
+class Adapter:
+    """What every adapter offers beside its framework's own interface."""
+
+    _connection: Connection
+
+    @property
+    def client(self) -> Servers:
+        """For prompts, resources, events and everything else."""
+        return self._connection.client
+
+    @property
+    def stale(self) -> bool:
+        """Whether the last list of tools may have been incomplete or out of date."""
+        return self._connection.stale
+
+    async def __aenter__(self) -> Self:
+        await self.client.__aenter__()
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.client.__aexit__(*exc_info)
 
 
 def explain(name: str, error: CallError) -> str:

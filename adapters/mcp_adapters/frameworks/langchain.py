@@ -4,7 +4,7 @@ import base64
 import functools
 import itertools
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, Self
+from typing import Any
 
 import attrs
 
@@ -21,7 +21,7 @@ from mcp_core.vendors.parts import Part
 from mcp_core.wire.codec import Object
 
 from ..app.typed import is_async
-from .connection import Connection, OnProgress, Servers, Source, content_of, explain
+from .connection import Adapter, Connection, OnProgress, Source, content_of, explain
 from .sampling import reply, turns
 
 try:
@@ -44,7 +44,7 @@ _IN_RESULTS = ("image",)
 _numbers = itertools.count(1)
 
 
-class McpMiddleware(AgentMiddleware[Any, Any, Any]):
+class McpMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
     """The tools of an MCP server, current at every step: `create_agent(model, [], middleware=[middleware])`.
 
     `target` and `options` are those of `Client`, or `target` is a `Client` or a `ClientGroup`. An elicitation
@@ -77,23 +77,6 @@ class McpMiddleware(AgentMiddleware[Any, Any, Any]):
     def name(self) -> str:
         """An agent refuses two middlewares of one name."""
         return f"{type(self).__name__}{self._number}"
-
-    @property
-    def client(self) -> Servers:
-        """For prompts, resources, events and everything else."""
-        return self._connection.client
-
-    @property
-    def stale(self) -> bool:
-        """Whether the last list of tools may have been incomplete or out of date."""
-        return self._connection.stale
-
-    async def __aenter__(self) -> Self:
-        await self.client.__aenter__()
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        await self.client.__aexit__(*exc_info)
 
     async def list_tools(self, context: Any = None) -> list[BaseTool]:
         """The tools as they are now, for a graph of your own. `context` is for `tool_filter`."""

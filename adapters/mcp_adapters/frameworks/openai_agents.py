@@ -4,7 +4,7 @@ import base64
 import contextlib
 import hashlib
 import inspect
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import attrs
 
@@ -14,7 +14,7 @@ from mcp_core.text import excerpt
 from mcp_core.vendors.parts import Part
 from mcp_core.wire.codec import Object, encode
 
-from .connection import Connection, OnProgress, Servers, Source, content_of, explain, log
+from .connection import Adapter, Connection, OnProgress, Source, content_of, explain, log
 from .sampling import reply, turns
 
 try:
@@ -34,7 +34,7 @@ _NOTE = "mcp-sansio/agent"
 So what the agent's `mcp_config` asks of a call travels there, under this key, and is never sent."""
 
 
-class McpServer(MCPServer):
+class McpServer(Adapter, MCPServer):
     """The tools of an MCP server, current at every step: `Agent(..., mcp_servers=[McpServer(target)])`.
 
     `target` and `options` are those of `Client`, or `target` is a `Client` or a `ClientGroup`. `options` may
@@ -68,23 +68,6 @@ class McpServer(MCPServer):
     @property
     def name(self) -> str:
         return self._name
-
-    @property
-    def client(self) -> Servers:
-        """For instructions, events and everything else."""
-        return self._connection.client
-
-    @property
-    def stale(self) -> bool:
-        """Whether the last list of tools may have been incomplete or out of date."""
-        return self._connection.stale
-
-    async def __aenter__(self) -> Self:
-        await self.client.__aenter__()
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        await self.client.__aexit__(*exc_info)
 
     async def connect(self) -> None:
         await self._entered.enter_async_context(self)

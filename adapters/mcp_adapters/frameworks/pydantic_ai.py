@@ -3,7 +3,7 @@
 import contextlib
 import copy
 from collections.abc import Awaitable, Callable
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import attrs
 
@@ -20,7 +20,7 @@ from mcp_core.models import (
 from mcp_core.vendors.parts import Part, parts_of
 from mcp_core.wire.codec import Object, decode, member
 
-from .connection import Connection, OnProgress, Servers, Source, content_of, explain
+from .connection import Adapter, Connection, OnProgress, Source, content_of, explain
 from .sampling import reply, turns
 
 try:
@@ -40,7 +40,7 @@ _ANY_OBJECT = SchemaValidator(core_schema.dict_schema(core_schema.str_schema()))
 _ProcessToolCall = Callable[[RunContext[Any], Callable[..., Awaitable[Any]], str, Object], Awaitable[Any]]
 
 
-class McpToolset(AbstractToolset[Any]):
+class McpToolset(Adapter, AbstractToolset[Any]):
     """The tools of an MCP server, current at every step: `Agent(model, toolsets=[McpToolset(target)])`.
 
     `target` and `options` are those of `Client`, or `target` is a `Client` or a `ClientGroup`. `on_progress`
@@ -75,23 +75,6 @@ class McpToolset(AbstractToolset[Any]):
     @property
     def id(self) -> str | None:
         return self._id
-
-    @property
-    def client(self) -> Servers:
-        """For prompts, resources, events and everything else."""
-        return self._connection.client
-
-    @property
-    def stale(self) -> bool:
-        """Whether the last list of tools may have been incomplete or out of date."""
-        return self._connection.stale
-
-    async def __aenter__(self) -> Self:
-        await self.client.__aenter__()
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        await self.client.__aexit__(*exc_info)
 
     async def get_instructions(self, ctx: RunContext[Any]) -> messages.InstructionPart | None:
         if not self._include_instructions:
