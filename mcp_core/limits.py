@@ -23,7 +23,7 @@ class Limits:
     connection_bytes: int = 40 * _MIB
     """What one connection may hold in each of open requests, subscribed URIs, and unread output or events."""
     server_bytes: int = 512 * _MIB
-    """What all of a server's connections may hold in each of open requests, sessions, tasks and results."""
+    """What a whole server may hold in each of requests, sessions, tasks, results and output."""
     outbox_bytes: int = 1 * _MIB
     """Unread output at which a stream counts as congested: logs are dropped and new work waits."""
     schema_nodes: int = 20_000
@@ -90,7 +90,7 @@ class Limits:
     """How long a client keeps an unused connection. Common servers close theirs after five seconds."""
     head_bytes: int = 64 * _KIB
     upload_bytes: int = 256 * _MIB
-    """Request bodies that one server is in the middle of receiving."""
+    """Messages that one server is in the middle of receiving over HTTP or WebSocket."""
     peer_timeout: float = 60
     """How long a peer may take to send a head, or to go on sending or reading a body."""
     connect_timeout: float = 10
