@@ -135,7 +135,9 @@ class Catalog:
     def notice(self, topic: str) -> None:
         self._guard.notice(refreshing=any(live.refreshing for live in self.lists.values()))
         for live in self.lists.values():
-            if live.kind.topic == topic:
+            # A list of URIs that has no notice of its own, as that of skills, describes resources.
+            describes = live.kind.notice is None and live.kind.key == "uri"
+            if live.kind.topic == topic or (describes and topic == "resources"):
                 live.notice()
         if topic == "resources":
             self._drop_reads()

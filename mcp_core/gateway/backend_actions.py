@@ -28,7 +28,6 @@ from ..actions import (
 from ..client.call import Call
 from ..client.questions import Question
 from ..errors import Misuse
-from ..extensions.skills import SKILLS
 from ..machine.budget import short_key
 from ..protocol.log_levels import passes
 from ..protocol.meta import RELATED_TASK, SUBSCRIPTION
@@ -126,10 +125,8 @@ class BackendActions:
                     backend.lost(error)
                 else:
                     backend.report_limited("warning", f"a client's own connection: {error}")
-            case CatalogChanged(kind) if shared:
+            case CatalogChanged() if shared:
                 backend.lists_changed()
-                if kind == "resources" and connection.lacks_notice(SKILLS):  # A skill's files are resources.
-                    connection.start_read(SKILLS)
             case CatalogChanged(kind):
                 self._clients.list_changed(connection, CARRIED[kind])
             case StreamLost() | Violation("failed-refresh") if shared:

@@ -29,6 +29,6 @@ def test_the_blocking_form_has_the_same_members_and_arguments(one, other):
 def test_the_docs_import_only_public_names(path):
     text = path.read_text(encoding="utf-8")
     for module, names in re.findall(r"^ *from (mcp_[\w.]+) import (\([^)]*\)|[^#\n]*)", text, re.MULTILINE):
-        assert module in reference.MODULES
         for name in re.findall(r"\w+", names):
-            assert name in importlib.import_module(module).__all__ or f"{module}.{name}" in reference.MODULES
+            if f"{module}.{name}" not in reference.MODULES:
+                assert module in reference.MODULES and name in importlib.import_module(module).__all__

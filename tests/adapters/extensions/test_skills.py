@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -68,6 +70,30 @@ def test_skills_come_and_go_with_their_folders_and_the_watcher_with_the_server(s
         eventually(lambda: [each.uri for each in client.resources()] == ["skill://new/SKILL.md"])
         assert uris(client) == ["skill://new/SKILL.md"]
     eventually(lambda: all(thread.name != "mcp-skills" for thread in threading.enumerate()))
+
+
+def test_a_new_skill_is_an_event_long_before_the_ttl_is_over(revision, tmp_path):
+    server = Server("cached", cache_ttl=3600)
+    server.add_skills(tmp_path)
+    with threads.Client(server, revisions=[revision]) as client:
+        assert uris(client) == []
+        events = client.events()
+        refunds(tmp_path)
+        while getattr(event := events.get(MAX_WAIT), "kind", None) != "skills":
+            assert event is not None
+        assert event.added == uris(client) == [URI]
+
+
+def test_both_sides_of_a_session_with_skills_replay_from_their_traces(tmp_path):
+    refunds(tmp_path / "skills")
+    server = Server("traced", trace=tmp_path / "server.jsonl")
+    server.add_skills(tmp_path / "skills")
+    with threads.Client(server, trace=tmp_path / "client.jsonl") as client:
+        client.read_skill(client.get_skill(*uris(client)))
+    for side in ("server", "client"):
+        command = [sys.executable, "-m", "mcp_adapters.cli", "replay", str(tmp_path / f"{side}.jsonl")]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 0 and "skills/get" in done.stdout, done.stderr
 
 
 def test_a_bad_skill_is_named_once_with_its_cause_and_served_when_mended(server, tmp_path, caplog):
