@@ -10,8 +10,10 @@ import re
 from collections.abc import Hashable, Iterator
 from urllib.parse import unquote
 
+from ..extensions.apps import view_uri
+from ..extensions.skills import SKILLS
 from ..principal import Principal
-from ..protocol.lists import RESOURCES, TEMPLATES
+from ..protocol.lists import RESOURCES, TEMPLATES, TOOLS
 from ..server.call import ServerCall
 from ..server.entry import Entry
 from ..server.hub import Hub
@@ -19,8 +21,9 @@ from ..server.task_methods import unknown_task
 from ..wire.codec import Object, member
 from .backend import Backend
 from .catalog import Catalog
+from .claims import MAIN
 from .facade import FACADE
-from .naming import SEPARATOR, plain_prefix
+from .naming import SEPARATOR, mark, plain_prefix
 from .published_list import Route
 from .rules import AccessRule, Grant, Verdict
 
@@ -42,6 +45,11 @@ class Access:
     def configure(self, rules: tuple[AccessRule, ...] | None) -> None:
         if rules != self.rules:
             self.rules, self._grant = rules, Grant(rules or (), None)
+            self._hub.restrict(self.shows)
+
+    def reconsider(self) -> None:
+        """A verdict on a view or a skill's file depends on other entries, and some of those have changed."""
+        if self.rules is not None and any(c.views or c.roots for c in self._catalog.shared.claims.values()):
             self._hub.restrict(self.shows)
 
     def shows(self, principal: Principal | None, entry: Entry) -> bool:
@@ -98,18 +106,36 @@ class Access:
             return route
         return route if self._judge_uri(principal, uri, route).allowed else None
 
+    def hears(self, principal: Principal | None, owner: Hashable, uri: str) -> bool:
+        """Whether the caller may be told of an update, by these rules and by any other of the hub's."""
+        if self._hub.views is None:
+            return True
+        view = self._hub.view_of(principal).over(self._catalog.registry_for(owner))
+        return bool(self._catalog.route_uri(view, uri) and self.route_uri(principal, owner, uri))
+
     def _judge_uri(self, principal: Principal | None, uri: str, route: Route) -> Verdict:
-        grant, backend = self._of(principal), route.backend
-        names = _names(uri, route)
-        spellings = [name for key in _spellings(route.key) for name in names_for(backend, key)]
-        if route.key in backend.items.get(RESOURCES, ()):
-            return grant.verdict(names, spellings)
-        found = self._catalog.shared.resolve(uri)
-        if found is not None and isinstance(to := found[0].target, Route) and to.backend is backend:
-            return grant.verdict([*names, *names_of(found[0])], spellings)
+        grant, backend, shared = self._of(principal), route.backend, self._catalog.shared
+        names, claims = _names(uri, route), self._catalog.claims(shared, backend)
+        spellings = [name for key in _spellings(route.key) for name in _names_for(backend, key)]
+        listed = route.key in backend.items.get(RESOURCES, ())
+        found = None if listed else shared.resolve(uri)
+        template = (
+            names_of(found[0]) if found and getattr(found[0].target, "backend", None) is backend else []
+        )
+        if roots := claims.roots_above(route.key):  # A skill's files go with the skill.
+            main = Route(backend, roots[-1] + MAIN)
+            skill = _names(mark(route.prefix, main.key), main)
+            verdict = grant.verdict(skill)
+            return grant.verdict([*names, *skill], [*spellings, *template]) if verdict.allowed else verdict
+        if route.key in claims.views:  # A view goes with any tool that shows it.
+            tools = (e for e in self._catalog.published_by(backend, [TOOLS]) if view_uri(e.item) == uri)
+            showing = [name for tool in tools if self.shows(principal, tool) for name in names_of(tool)]
+            return grant.verdict([*names, *showing, *template], spellings)
+        if listed or template:
+            return grant.verdict([*names, *template], spellings)
         # A URI that is in no list could be another spelling of one that is hidden.
-        for entry in self._catalog.published_by(backend, (RESOURCES, TEMPLATES)):
-            if not (verdict := grant.verdict(names_of(entry))).allowed:
+        for entry in self._catalog.published_by(backend, (RESOURCES, TEMPLATES, SKILLS)):
+            if not (verdict := self.verdict(principal, entry)).allowed:
                 return verdict
         return grant.verdict(names, spellings)
 
@@ -125,7 +151,7 @@ def names_of(entry: Entry) -> list[str]:
     return _names(entry.key, entry.target) if isinstance(entry.target, Route) else [entry.key]
 
 
-def names_for(backend: Backend, key: str) -> list[str]:
+def _names_for(backend: Backend, key: str) -> list[str]:
     """Those of an item that has no entry, by the backend's own name or URI for it."""
     return _names(key, Route(backend, key))
 

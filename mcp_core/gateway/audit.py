@@ -88,8 +88,9 @@ class Audit(Interceptor):
         if routine and not isinstance(outcome, ProtocolError):
             return
         named = named_by(call.method, call.params)
-        if named is None and type(uri := call.params.get("uri")) is str:
-            named = RESOURCES, uri
+        kind = self._hub.kinds.get(call.method.partition("/")[0])  # As in skills/get or events/poll.
+        if named is None and kind is not None and type(key := call.params.get(kind.key)) is str:
+            named = kind, key
         self._record(call, named, outcome, seconds, invoked=invoked)
 
     def turned_away(self, principal: Principal | None, status: int) -> None:
@@ -117,8 +118,9 @@ class Audit(Interceptor):
         *,
         invoked: bool,
     ) -> None:
-        route = call.target if invoked and isinstance(call.target, Route) else None
-        backend, reason = (route and route.backend, None) if invoked else self._look_up(call, named)
+        route = call.target if isinstance(call.target, Route) else None
+        backend, reason = (route.backend, None) if route and invoked else self._look_up(call, named)
+        backend = backend or (route.backend if route else None)
         secrets = [secret for each in self._backends.values() for secret in each.secrets]
         name = named[1] if named else call.entry and call.entry.key
         record = self._start(call.principal, seconds)
@@ -128,7 +130,7 @@ class Audit(Interceptor):
         failed = isinstance(outcome, ProtocolError) or member(outcome, "isError")
         if outcome is None:
             record["outcome"] = "cancelled"
-        elif not invoked and (failed or reason in ("access", "pins")):
+        elif (failed and not invoked) or reason in ("access", "pins"):
             record |= {"outcome": "refused", "reason": limit if type(limit) is str else reason or "request"}
         elif member(outcome, "resultType") == "input_required":
             record["outcome"] = "input_required"
@@ -155,7 +157,11 @@ class Audit(Interceptor):
             backend = entry.target.backend if isinstance(entry.target, Route) else None
             return backend, None if self._access.shows(call.principal, entry) else "access"
         for name, backend in self._backends.items():
-            if (own := own_name(name, key)) is not None:
+            if (
+                own := key
+                if key in backend.items.get(kind, ()) and kind.key == "uri"
+                else own_name(name, key)
+            ):
                 if not backend.spec.permits(own, key):
                     return backend, "access"
                 item = backend.items.get(kind, {}).get(own)

@@ -8,6 +8,8 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import cast
 
+import attrs
+
 from ..extensions.apps import view_uri
 from ..extensions.skills import IDENTIFIER, SKILLS
 from ..extensions.skills.skill import climbs
@@ -20,6 +22,7 @@ from ..wire.codec import Object, member
 from .claims import MAIN, Claims, Items, settle
 from .items import CARRIED
 from .naming import mark, mark_of, unmark, uri_prefix
+from .pin_file import approves
 from .published_list import PublishedList, Publisher, Route
 
 _LONGEST_LINK = 4096
@@ -157,10 +160,9 @@ class Catalog:
         found = registry.resolve(uri)
         if claimed := self.claimant(view, uri):
             own_entry = found[0] if found and found[0].target.backend is claimed.backend else None
-            hidden = own_entry is not None and not view.shows(own_entry)
-            return (
-                claimed if not hidden and self._opens(view, claimed, listed=own_entry is not None) else None
-            )
+            shown = own_entry is not None and view.shows(own_entry)
+            hidden = own_entry is not None and own_entry.kind is RESOURCES and not shown
+            return claimed if not hidden and self._opens(view, claimed, listed=shown) else None
         if found and not view.shows(found[0]):
             return None  # A template or a link would lead to the very thing that is hidden.
         route: Route | None = found[0].target if found else self._once_marked(registry, uri)
@@ -245,13 +247,17 @@ class Catalog:
     def _wants(self, backend: Publisher, owner: Hashable) -> Claims:
         tools, skills, resources = (_items(backend, owner, kind) for kind in (TOOLS, SKILLS, RESOURCES))
         unlisted = self._unlisted_skills.get(backend)
-        sources: list[object] = [tools, skills, resources, unlisted]
+        sources: list[object] = [tools, skills, resources, unlisted, backend.approved]
         if (known := self._wanted.get(backend)) and all(map(operator.is_, known[0], sources)):
             return known[1]
         # A new skill's files may be listed before the skill is, and must not escape a filter meanwhile.
         files = (resources or ()) if IDENTIFIER in offered(backend.capabilities) else ()
         early = (uri for uri in files if uri.startswith("skill://"))
         claims = Claims.of(tools, (*(skills or ()), *(unlisted or ()), *early))
+        waiting = (
+            uri for uri, item in (skills or {}).items() if not approves(backend.approved, SKILLS, uri, item)
+        )
+        claims = attrs.evolve(claims, withheld=frozenset(uri.removesuffix(MAIN) for uri in waiting))
         if owner not in backend.own:
             self._wanted[backend] = sources, claims
         return claims

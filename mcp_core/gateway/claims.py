@@ -28,6 +28,8 @@ class Claims:
     views: frozenset[str] = frozenset()
     roots: frozenset[str] = frozenset()
     moved: frozenset[str] = frozenset()
+    withheld: frozenset[str] = frozenset()
+    """The roots of the skills that wait for approval."""
 
     @classmethod
     def of(cls, tools: Items, skills: Iterable[str]) -> Claims:
@@ -48,6 +50,8 @@ class Claims:
         """A skill's files go with the skill, which a pattern may mean by its name or by its URI."""
         if not (roots := self.roots_above(uri)):
             return spec.permits(uri, published)
+        if not self.withheld.isdisjoint(roots):
+            return False
         prefix = uri_prefix(spec.name) if published != uri else ""
         skills = [(root + MAIN, mark(prefix, root + MAIN), root.rpartition("/")[2]) for root in roots]
         denied = any(spec.denies(*names) for names in (*skills, (uri, published)))

@@ -8,21 +8,25 @@ from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TypeAlias
 
 from ..actions import Violation
+from ..errors import Misuse
 from ..machine.agenda import Timer
 from ..principal import Principal
-from ..protocol.lists import TOOLS, Kind
+from ..protocol.lists import RESOURCES, TEMPLATES, TOOLS, Kind
 from ..server.announcer import Listener
 from ..server.call import ServerCall
+from ..server.entry import Entry
 from ..server.hub import Hub
+from ..server.registry import Registry
 from ..server.session import ServerSession
 from ..wire.codec import Object
-from .access import Access, names_for
+from .access import Access
 from .backend import Backend
 from .catalog import Catalog
 from .connection import Connection
 from .items import CARRIED
 from .naming import plain_name
 from .pin_file import approves
+from .published_list import Route
 
 _Items: TypeAlias = dict[str, Object]
 
@@ -90,9 +94,9 @@ class Clients:
         """Around a change of the rules or the pins, for the lists that only their owners have."""
         before = self._own_lists()
         yield
-        for (listener, topic), digests in self._own_lists().items():
-            if digests != before.get((listener, topic)):
-                listener.send(str(self._hub.announcer.topics[topic].notice), {})
+        for (listener, notice), digests in self._own_lists().items():
+            if digests != before.get((listener, notice)):
+                listener.send(notice, {})
 
     def _own_lists(self) -> dict[tuple[Listener, str], set[int]]:
         lists: dict[tuple[Listener, str], set[int]] = {}
@@ -100,9 +104,9 @@ class Clients:
             if (own := self._catalog.view(owner)) is None:
                 continue
             for listener, kind in itertools.product(self._listeners(owner), CARRIED.values()):
-                if kind.topic in listener.told and not (kind is TOOLS and self._facade):
+                if kind.notice and kind.topic in listener.told and not (kind is TOOLS and self._facade):
                     shown = (e.digest for e in own.each(kind) if self._access.shows(listener.principal, e))
-                    lists.setdefault((listener, kind.topic), set()).update(shown)
+                    lists.setdefault((listener, kind.notice), set()).update(shown)
         return lists
 
     def release(self, connection: Connection) -> None:
@@ -136,18 +140,22 @@ class Clients:
             self._catalog.forget_view(connection.owner)
 
     def _announce(self, connection: Connection, kind: Kind, before: _Items, after: _Items) -> None:
-        spec, name_length = connection.backend.spec, self._catalog.name_length
-        approved = connection.backend.approved
-        before, after = (
-            {key: item for key, item in items.items() if approves(approved, kind, key, item)}
-            for items in (before, after)
-        )
-        changed = (key for key in before.keys() | after.keys() if before.get(key) != after.get(key))
-        keys = [key for key in changed if spec.permits(key, plain_name(spec.name, key, name_length) or key)]
-        for listener in () if kind is TOOLS and self._facade else self._listeners(connection.owner):
-            seen = (self._access.allows(listener.principal, *names_for(connection.backend, k)) for k in keys)
-            if kind.topic in listener.told and any(seen):
-                listener.send(str(kind.notice), {})
+        backend, changed = connection.backend, Registry()
+        if kind.notice is None or (kind is TOOLS and self._facade):
+            return
+        for key in before.keys() | after.keys():
+            items = [each[key] for each in (before, after) if key in each]
+            approved = [item for item in items if approves(backend.approved, kind, key, item)]
+            name = plain_name(backend.spec.name, key, self._catalog.name_length) or key
+            if approved and before.get(key) != after.get(key) and backend.spec.permits(key, name):
+                item = {**approved[-1], kind.key: key if kind in (RESOURCES, TEMPLATES) else name}
+                with contextlib.suppress(Misuse):  # Then it is in no list.
+                    changed.put(Entry(kind, item, Route(backend, key), checked=False))
+        for listener in self._listeners(connection.owner):
+            if kind.topic in listener.told and any(
+                self._hub.view_of(listener.principal).over(changed).each(kind)
+            ):
+                listener.send(kind.notice, {})
 
     def _listeners(self, owner: Hashable) -> list[Listener]:
         if isinstance(owner, ServerSession):

@@ -184,6 +184,8 @@ class Gateway(Machine, Interceptor):
         for entry in removed:
             if entry.kind is not behind_facade:
                 self.hub.remove(entry.kind.name, entry.key, now=self.agenda.now)
+        if any(entry.kind is not RESOURCES for entry in (*put, *removed)):
+            self.access.reconsider()
         routing = [*self.catalog.routing(), *(backend.shared for backend in self.backends.values())]
         if routing != self._routing:
             self.subscriptions.rebind()

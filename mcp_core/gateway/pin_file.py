@@ -16,7 +16,7 @@ from ..protocol.lists import RESOURCES, TEMPLATES, Kind
 from ..wire.codec import canonical
 
 VERSION = 1
-INSTRUCTIONS = "instructions"
+INSTRUCTIONS, EXTENSIONS = "instructions", "extensions"
 UNPINNED = (RESOURCES, TEMPLATES)
 """These are data, which comes and goes. Every other list is pinned, also an extension's."""
 

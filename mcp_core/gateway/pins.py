@@ -12,15 +12,19 @@ from collections.abc import Iterable, Sequence
 import attrs
 
 from ..actions import Offered
+from ..extensions import apps, events, skills
 from ..machine.agenda import Agenda
-from ..protocol.lists import TOOLS
+from ..protocol.extensions import TASKS, offered
+from ..protocol.lists import PROMPTS, TOOLS
 from ..text import excerpt
 from ..wire.codec import canonical
 from .backend import Backend
 from .naming import SEPARATOR
-from .pin_file import INSTRUCTIONS, UNPINNED, Offers, PinFile, Pinned, as_offer, each, gather, has
+from .pin_file import EXTENSIONS, INSTRUCTIONS, UNPINNED, Offers, PinFile, Pinned, as_offer, each, gather, has
 
 _NOTHING: Offers = {}
+_CARRIED_EXTENSIONS = (TASKS, apps.IDENTIFIER, events.EXTENSION.identifier, skills.IDENTIFIER)
+"""Their items are pinned. Of any other we know only the declaration, so that is pinned instead."""
 
 
 @attrs.define
@@ -76,14 +80,13 @@ class Pins:
     def _compare(self, backend: Backend, pinned: Pinned) -> None:
         name, last = backend.spec.name, self._reviews.get(backend.spec.name)
         own = (items for connection in backend.own.values() for items in connection.shown.values())
-        sources = [pinned, backend.spec, backend.instructions, *backend.items.values(), *own]
+        sources = [pinned, backend.spec, backend.shared.session.server, *backend.items.values(), *own]
         if last and len(sources) == len(last.sources) and all(map(operator.is_, sources, last.sources)):
             return
         withheld = gather(
             (kind, key, item)
             for kind, key, item in _offers(backend)
-            if not has(pinned.approved, kind, key, item)
-            and (kind == INSTRUCTIONS or backend.spec.permits(key, name + SEPARATOR + key))
+            if not has(pinned.approved, kind, key, item) and not _filtered_out(backend, kind, key)
         )
         self._reviews[name] = _Review(sources, withheld)
         for kind, key, item in each(withheld):
@@ -100,9 +103,18 @@ class Pins:
             self._agenda.emit(Offered(name, withheld, "missing"))
 
 
+def _filtered_out(backend: Backend, kind: str, key: str) -> bool:
+    """Nobody need approve what the entry's `allow` and `deny` hide anyway."""
+    named = kind in (TOOLS.name, PROMPTS.name)
+    return named and not backend.spec.permits(key, backend.spec.name + SEPARATOR + key)
+
+
 def _offers(backend: Backend) -> Iterable[tuple[str, str, object]]:
     if backend.instructions:
         yield as_offer(backend.instructions)
+    for identifier, settings in offered(backend.capabilities).items():
+        if identifier not in _CARRIED_EXTENSIONS:
+            yield EXTENSIONS, identifier, settings
     for lists in (backend.items, *(connection.shown for connection in backend.own.values())):
         for kind, items in lists.items():
             if kind not in UNPINNED:

@@ -28,6 +28,7 @@ from .catalog import Catalog
 from .claims import MAIN
 from .clients import owner_of
 from .connection import Connection, after
+from .naming import mark
 from .pin_file import approves
 from .published_list import Route
 from .relay import conclude
@@ -127,7 +128,8 @@ class Skills:
         calls = {
             route: session.request(method, {**params, "uri": route.key}, now=now, timeout=timeout)
             for route in routes
-            if not (session := self._connection(call, route).session).closed
+            if self._shows(call, _file(route))
+            and not (session := self._connection(call, route).session).closed
         }
 
         def answered(call: ServerCall, uri: str) -> Object:
@@ -165,6 +167,11 @@ class Skills:
         alone = Registry()
         alone.put(entry)
         return self._hub.view_of(call.principal).over(alone).shows(entry)
+
+
+def _file(route: Route) -> Entry:
+    """A backend is asked only about what the caller may see, or its error would tell that it is there."""
+    return Entry(RESOURCES, {"uri": mark(route.prefix, route.key), "name": "unlisted"}, route, checked=False)
 
 
 def _resource(view: View, uri: str) -> Object:

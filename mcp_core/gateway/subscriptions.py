@@ -175,9 +175,7 @@ class SharedSubscriptions:
             listener, owner = holder.session.listeners.get(holder), owner_of(holder)
         else:
             listener, owner = holder.listeners.get(None), holder
-        if listener and (
-            self._access.rules is None or self._access.route_uri(listener.principal, owner, uri)
-        ):
+        if listener is not None and self._access.hears(listener.principal, owner, uri):
             listener.send("notifications/resources/updated", {"uri": uri}, uri)
 
     def _subscribe(self, connection: Connection, key: str) -> Call:

@@ -19,6 +19,7 @@ from ..server.hub import Hub
 from ..server.registry import Registry
 from .backend import Backend
 from .naming import SEPARATOR
+from .pin_file import EXTENSIONS, has
 from .published_list import Route
 
 METHODS = list_kind("methods", "methods/list", "name")
@@ -77,10 +78,13 @@ class UnknownExtensions:
         known = {TASKS, apps.IDENTIFIER, *self._hub.extensions} - self.declared.keys()
         found: dict[str, list[Backend]] = {}
         for backend in self._backends.values():
-            for identifier in offered(backend.capabilities):
+            for identifier, settings in offered(backend.capabilities).items():
                 with contextlib.suppress(Misuse):
                     check_identifier(identifier)
-                    if identifier not in known:
+                    approved = backend.approved is None or has(
+                        backend.approved, EXTENSIONS, identifier, settings
+                    )
+                    if identifier not in known and approved:
                         found.setdefault(identifier, []).append(backend)
         return found
 

@@ -37,7 +37,7 @@ class AuditFile:
         self._lines: deque[bytes] = deque()
         """A line stays here until it has been written."""
         self._bytes = self._lost = self._users = 0
-        self._writing = False
+        self._thread: threading.Thread | None = None
         try:
             if not self._path.is_fifo():  # Opening one waits for its reader, and closing it would end that.
                 os.close(os.open(self._path, _APPEND, 0o600))
@@ -53,9 +53,9 @@ class AuditFile:
             else:
                 self._add(line)
             first_loss = full and self._lost == 1
-            if not self._writing:
-                self._writing = True
-                threading.Thread(target=self._run, name="mcp-audit", daemon=True).start()
+            if self._thread is None or not self._thread.is_alive():  # A fork leaves threads behind.
+                self._thread = threading.Thread(target=self._run, name="mcp-audit", daemon=True)
+                self._thread.start()
         if first_loss:  # The log may be on the same disk.
             said = "%s is behind by the limit audit_bytes, so lines are being lost", self._name
             threading.Thread(target=log.error, args=said, daemon=True).start()
@@ -65,11 +65,9 @@ class AuditFile:
             self._users += 1
 
     def close(self) -> None:
-        """The last user waits a little for the disk, and says what that has not taken."""
+        """Wait a little for the disk, and say what that has not taken."""
         with self._changed:
             self._users -= 1
-            if self._users:
-                return
             self._changed.notify_all()
             self._changed.wait_for(lambda: not self._lines, self._limits.exit_timeout)
             unwritten = len(self._lines) + self._lost
@@ -102,7 +100,8 @@ class AuditFile:
         """Whole lines, so that those of replicas do not mix. Nothing means that the thread is to end."""
         with self._changed:
             self._changed.wait_for(lambda: self._lines or not self._users)
-            self._writing = bool(self._lines)
+            if not self._lines:
+                self._thread = None
             batch = bytearray()
             for line in self._lines:
                 batch += line

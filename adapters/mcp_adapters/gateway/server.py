@@ -138,7 +138,7 @@ class Gateway(Server):
     def _for_one_client(self) -> Server:
         """Return a copy. Each server object has its own runtime, so the copy gets backends of its own."""
         rules = self._source.policy.access
-        if rules is not None and not any(rule.callers.include(None) for rule in rules):
+        if not self._single and rules is not None and not any(rule.callers.include(None) for rule in rules):
             log.warning("this client has no token, and no access rule is for everybody, so it sees nothing")
         twin = copy.copy(self)
         twin._single, twin._registrations = True, self._registrations.unattached()

@@ -220,3 +220,18 @@ def test_an_explanation_gives_the_rule_for_each_thing(world):
         "a": (False, "they name something that is hidden"),
         "b": (False, "it is down, so its things are not known"),
     }
+
+
+def test_a_rule_of_the_hub_s_own_binds_updates_and_the_notices_of_a_client_s_own_connection(
+    world, client_era
+):
+    server = world.server()
+    server.resource("notes://secret")
+    world.start(server.spec(isolated=True))
+    world.hub.set_visibility(lambda principal, kind, item: "secret" not in repr(item), now=0)
+    host = world.host(client_era, principal=ADA).watch()
+    host.call("a__echo")
+    host.get("subscribe", "notes://secret")
+    server.tool("secret")
+    server.update("notes://secret")
+    assert (host.received(UPDATED), host.notices()) == ([], 0)

@@ -214,7 +214,8 @@ def test_what_the_callers_view_hides_cannot_be_reached_by_another_way(world):
 @pytest.mark.parametrize("files", [False, True])
 def test_access_rules_bind_skills_their_files_views_and_bare_names(world, files):
     for name in "ab":
-        with_app(Skilled(world.server(name), files=files).add("refunds").add("quiet", listed=False).server)
+        unlisted = "quiet" if name == "a" else "calm"
+        with_app(Skilled(world.server(name), files=files).add("refunds").add(unlisted, listed=False).server)
     world.start(policy=Policy(access=(AccessRule(allow=Patterns(["b__*"])),)))
     host = app_host(world)
     assert [(skill.uri, contents(host, skill)) for skill in listed(host)] == [(MARKED, ["b"])]

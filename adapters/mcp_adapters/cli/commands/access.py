@@ -54,6 +54,7 @@ def command(
     logging.basicConfig(format="%(message)s")
     pinned = {} if pins is None else read_pins(pins)
     gateway = Gateway(config, settings=settings)
+    gateway._single = True  # Spares the warning that our own client, which has no token, sees nothing.
 
     async def ask() -> list[Object]:
         async with Client(gateway) as client:
