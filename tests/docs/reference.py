@@ -74,6 +74,7 @@ ONLY = {
     "Introspection": "()",
     "JwtVerifier": "()",
     "Kind": "name method key",
+    "Listing": "stale version",
     "ModelError": "problem path",
     "Peer": "revision capabilities info instructions log_level",
     "PendingLogin": "url to_json from_json",
