@@ -23,6 +23,14 @@ def test_the_blocking_form_has_the_same_members_and_arguments(one, other):
     assert outline(one) == outline(other)
 
 
+# Public too, but only tests/ecosystem can import them.
+FRAMEWORKS = [
+    "mcp_adapters.frameworks.pydantic_ai.McpToolset",
+    "mcp_adapters.frameworks.openai_agents.McpServer",
+    "mcp_adapters.frameworks.langchain.McpMiddleware",
+]
+
+
 @pytest.mark.parametrize(
     "path", [*PAGES, *sorted(ROOT.glob("docs/examples/*.py"))], ids=lambda path: path.name
 )
@@ -30,5 +38,5 @@ def test_the_docs_import_only_public_names(path):
     text = path.read_text(encoding="utf-8")
     for module, names in re.findall(r"^ *from (mcp_[\w.]+) import (\([^)]*\)|[^#\n]*)", text, re.MULTILINE):
         for name in re.findall(r"\w+", names):
-            if f"{module}.{name}" not in reference.MODULES:
+            if f"{module}.{name}" not in (*reference.MODULES, *FRAMEWORKS):
                 assert module in reference.MODULES and name in importlib.import_module(module).__all__
