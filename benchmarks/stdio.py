@@ -8,7 +8,7 @@ from .pipe_load import HANDSHAKE, STATELESS, connect
 from .programs import COMMAND, PLAIN, SERVERS, ours, sdks
 from .rounds import PYTHON_SDK, RATE, TYPESCRIPT_SDK, Target, Work
 
-_ON_OUR_CORE = "MCPServer on ours"
+_ON_OUR_CORE = "ours, running MCPServer"
 _BOUNDS = {64: {PYTHON_SDK: 50, TYPESCRIPT_SDK: 3}, 1: {TYPESCRIPT_SDK: 1.2}}
 
 

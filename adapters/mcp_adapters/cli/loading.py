@@ -14,7 +14,7 @@ from mcp_core.text import printable
 from ..sdks.recognition import foreign_class, low_level
 from ..server import Server
 from .output import Failure, sentence, sole
-from .takeover import not_serving, own_apps, taking_over
+from .takeover import not_serving, own_apps, skipped_guards, taking_over
 
 
 class ServerFile:
@@ -120,7 +120,7 @@ class ServerFile:
         from ..sdks.server import adopt
 
         adopted = adopt(server)
-        adopted.obstacles += own_apps(self.sources())
+        adopted.obstacles += own_apps(self.sources()) + skipped_guards(self.path)
         return adopted
 
     def _choose(self, names: dict[str, object]) -> object:

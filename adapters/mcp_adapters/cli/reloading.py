@@ -42,11 +42,12 @@ class Reloader:
         self._module_count = 0
         self._loaded = _stamps([file.path])
         self._seen: _Stamps = {}
-        self._broken = False
+        self._broken = self._over_http = False
 
     def run(self, server: Server, http: str | None, settings: HttpSettings | None, backend: Backend) -> None:
         """As `Server.run`."""
         _check_reloadable(server)
+        self._over_http = http is not None
         if backend == "threads":
             self._beside_threads(server, lambda: server.run(http=http, settings=settings, backend=backend))
         else:
@@ -100,6 +101,8 @@ class Reloader:
 
     def _load(self) -> Server:
         _check_reloadable(server := self._file.load())
+        if self._over_http and (obstacles := getattr(server, "obstacles", None)):
+            raise Failure(f"the server would lose its protection: {obstacles[0]}")
         self._follow(self._own_modules().values())
         return server
 

@@ -39,6 +39,7 @@ _OWN_APP = (
 )
 _GUARDS = ("middleware", "uvicorn_config")
 """The arguments by which FastMCP's `run` puts something of the program's own in front of the server."""
+_LATE_GUARDS = ("auth", "_token_verifier", "add_middleware", "middleware")
 _STDIO = object()
 """Stands for the streams of standard input and output."""
 _serve: Serve | None = None
@@ -78,6 +79,20 @@ def own_apps(paths: Iterable[str]) -> list[str]:
                     place = f"{path}, line {getattr(node, 'lineno', 0)}"
                     found.append(f"it may wrap its own ASGI app ({name} in {place})")
     return found[:1]
+
+
+def skipped_guards(path: str) -> list[str]:
+    """Where a file's `main`, which `serve` does not run, sets authorization or adds middleware."""
+    with open(path, "rb") as file:
+        statements = ast.parse(file.read()).body
+    return [
+        f"its main program uses {node.attr} at line {node.lineno}, and only mcp-sansio run runs that"
+        for part in statements
+        if getattr(part, "name", "") == "main"
+        or (isinstance(part, ast.If) and "__main__" in ast.dump(part.test))
+        for node in ast.walk(part)
+        if isinstance(node, ast.Attribute) and node.attr in _LATE_GUARDS
+    ][:1]
 
 
 def _adopt(server: Any, options: Any, arguments: dict[str, Any]) -> SdkServer:

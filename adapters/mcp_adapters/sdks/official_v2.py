@@ -10,18 +10,22 @@ from typing import Any
 from mcp import MCPError
 from mcp.server._otel import OpenTelemetryMiddleware
 from mcp.server.connection import Connection as SdkConnection
+from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver.tools import Tool
+from mcp.server.request_state import RequestStateBoundary
 from mcp.server.runner import ServerRunner, aclose_shielded, modern_error_data
 from mcp.shared.message import ServerMessageMetadata
 from mcp.shared.subscriptions import event_to_notification
 from mcp.shared.transport_context import TransportContext
 from opentelemetry import trace
 
-from mcp_core import Misuse, ProtocolError
+from mcp_core import REVISIONS, Misuse, ProtocolError
 from mcp_core.wire.codec import Object
 
 from .caller import Caller
 from .sdk import LISTEN, Sdk, dump, need
 
+_OWN_MIDDLEWARE = frozenset({OpenTelemetryMiddleware, RequestStateBoundary})
 _UNTRACED = (trace.ProxyTracerProvider, trace.NoOpTracerProvider)
 
 
@@ -33,6 +37,8 @@ class OfficialV2(Sdk):
     def __init__(self, server: Any, options: Any) -> None:
         super().__init__(server, options)
         need(self.low, "_request_handlers", "middleware", "lifespan", "get_tool_input_schema")
+        if type(server) is MCPServer:
+            need(server, "_extensions", "_handle_call_tool")
         need(SdkConnection, "from_envelope", "for_loop")
         for entry_point in (ServerRunner._on_request, ServerRunner._on_notify):
             inspect.signature(entry_point).bind("self", dctx=None, method="", params={})
@@ -50,7 +56,7 @@ class OfficialV2(Sdk):
         if not peer.revision.stateless:
             own = SdkConnection.for_loop(outbound, session_id=caller.session_id)
         else:
-            # One request after another describes the same client, and reading that is a fifth of a call.
+            # One request after another describes the same client, and reading that is costly.
             described = peer.revision.name, peer.info, peer.capabilities
             if self._last_client[0] != described:
                 self._last_client = described, SdkConnection.from_envelope(*described)
@@ -61,6 +67,22 @@ class OfficialV2(Sdk):
 
     def error(self, code: int, message: str, data: Any = None) -> Exception:
         return MCPError(code=code, message=message, data=data)
+
+    def may_ask(self, method: str, params: Object) -> bool:
+        """In an `MCPServer` that nothing wraps or extends, only a tool that takes the context can ask."""
+        server = self.server
+        if method != "tools/call" or type(server) is not MCPServer or server._extensions:
+            return True
+        handler = self.low.get_request_handler(method).handler
+        tool = server._tool_manager.get_tool(params.get("name"))
+        return not (
+            getattr(handler, "args", None) == (server._handle_call_tool,)
+            and "call_tool" not in vars(server)
+            and "call_tool" not in vars(server._tool_manager)
+            and _OWN_MIDDLEWARE.issuperset(map(type, self.low.middleware))
+            and type(tool) is Tool
+            and not (tool.context_kwarg or tool.resolved_params)
+        )
 
     def input_schema(self, name: str) -> Object | None:
         find = self.low.get_tool_input_schema
@@ -82,11 +104,17 @@ class _Runner(ServerRunner[Any]):
     """Leaves out the SDK's spans while nothing records them, since they cost more than a small tool does."""
 
     def _compose_server_middleware(self, inner: Any) -> Any:
-        idle = OpenTelemetryMiddleware if isinstance(trace.get_tracer_provider(), _UNTRACED) else None
+        idle = OpenTelemetryMiddleware if type(trace.get_tracer_provider()) in _UNTRACED else None
         for middleware in reversed(self.server.middleware):
             if type(middleware) is not idle:
                 inner = _around(middleware, inner)
         return inner
+
+    def _stamp_server_info(self, version: str, result: Object) -> Object:
+        """The core names the server in each result, so the SDK's deep copy of its name would be wasted."""
+        if "_meta" not in result and REVISIONS[version].stateless:
+            result["_meta"] = {}
+        return result
 
 
 def _around(middleware: Any, inner: Any) -> Any:

@@ -133,7 +133,8 @@ class Running(Interceptor):
                 params["inputResponses"] = answers
             if state.get("own") is not None:
                 params["requestState"] = state["own"]
-        if _ASKABLE.isdisjoint(call.peer.capabilities):  # No question can wait, so it needs no task.
+        # A task costs as much as a small call, and only a handler that asks needs one.
+        if _ASKABLE.isdisjoint(call.peer.capabilities) or not self._sdk.may_ask(method, params):
             return _as_round(await self._request(caller, method, params))
         work = functools.partial(self._request, caller, method, params)
         return _as_round(await self._suspensions.start(caller, work))

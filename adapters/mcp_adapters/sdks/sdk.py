@@ -63,6 +63,10 @@ class Sdk:
         """What its handlers expect of a question that fails."""
         raise NotImplementedError
 
+    def may_ask(self, method: str, params: Object) -> bool:
+        """False only where the request's handler is known to have no way to the client."""
+        return True
+
     def input_schema(self, name: str) -> Object | None:
         """The schema that says which of a tool's arguments must match a header (SEP-2243)."""
         return None

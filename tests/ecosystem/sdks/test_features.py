@@ -264,6 +264,7 @@ def test_a_server_that_issues_tokens_is_refused_over_http(sdk):
     ("sdk", "verb", "ending", "reason"),
     [
         ("v1", "serve", "def main():\n    return guard(mcp.streamable_http_app())", "streamable_http_app in"),
+        ("fastmcp", "serve", "if __name__ == '__main__':\n    mcp.auth = verifier()", "uses auth at line 3"),
         ("v2", "serve", "app = mcp.sse_app()", "sse_app in"),
         (
             "v2",
