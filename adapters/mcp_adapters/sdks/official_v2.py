@@ -74,7 +74,7 @@ class OfficialV2(Sdk):
         if method != "tools/call" or type(server) is not MCPServer or server._extensions:
             return True
         handler = self.low.get_request_handler(method).handler
-        tool = server._tool_manager.get_tool(params.get("name"))
+        tool = server._tool_manager.get_tool(params["name"])
         return not (
             getattr(handler, "args", None) == (server._handle_call_tool,)
             and "call_tool" not in vars(server)

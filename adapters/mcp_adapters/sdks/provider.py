@@ -9,6 +9,7 @@ from typing import Any
 
 from mcp_core import Entry, InputRequired, Kind, Misuse, Provided, ServerCall
 from mcp_core.protocol.lists import PROMPTS, RESOURCES, TEMPLATES, TOOLS
+from mcp_core.server.registry import Registry
 from mcp_core.wire.codec import Object
 
 from ..app.job import Job, MountedJob
@@ -109,6 +110,25 @@ class Provider(_Forward):
                 if (cursor := page.get("nextCursor")) is None:
                     break
         return None
+
+
+@functools.lru_cache(_STAND_INS)
+def _view_with(name: str) -> Registry:
+    view = Registry()
+    view.provided = True
+    if (entry := _stand_in(TOOLS, name, FORWARD)) is not None:
+        view.put(entry)
+    return view
+
+
+def skip_lookup(call: ServerCall) -> None:
+    """Give a tool's call the stand-in that a lookup would, since that costs as much as the rest of our work.
+
+    It is not for a call whose headers must match its tool's schema, nor for a hub that is being recorded.
+    """
+    name = call.params.get("name")
+    if type(name) is str and len(name) < _STAND_INS and not call.session.shared:
+        call.view = _view_with(name)
 
 
 def _entry(kind: Kind, item: Object, target: Any) -> Entry | None:

@@ -24,7 +24,7 @@ from mcp_core.wire.codec import Object
 
 from ..app.job import Runtime, log
 from ..server import Server
-from .provider import FORWARD, Provider
+from .provider import FORWARD, Provider, skip_lookup
 from .recognition import FASTMCP, foreign_class, low_level
 from .running import Running, run
 from .sdk import Sdk, dump, recognised
@@ -169,6 +169,11 @@ class _Listener(Interceptor):
     """Declares what the SDK declares, and passes on what its `Running` listens for. It outlasts a reload."""
 
     runtime: Runtime
+
+    def request(self, call: ServerCall) -> bool:
+        if call.method == "tools/call" and type(call.hub) is Hub and type(self.runtime.server) is SdkServer:
+            skip_lookup(call)
+        return True
 
     def response(self, call: ServerCall, outcome: Object | ProtocolError) -> Object | ProtocolError:
         if call.method in _GREETINGS and isinstance(outcome, dict):
