@@ -56,7 +56,7 @@ class SharedHistory(History):
     def __init__(self, hub: Hub, changed: Callable[[], None], name: str) -> None:
         super().__init__(hub, changed)
         self._name = name
-        self._key = f"events:head:{name}"
+        self._key = f"events/head/{name}"
         self._queue: deque[Record] = deque()
         self._overflowed = False
         self._writing: list[Record] = []
@@ -95,7 +95,7 @@ class SharedHistory(History):
         return self.keep_for + self._hub.limits.max_task_ttl
 
     def _ring_key(self, number: int) -> str:
-        return f"events:{number % self.keep}:{self._name}"
+        return f"events/{number % self.keep}/{self._name}"
 
     def _ask(self, request: Load | Save | Swap, then: Callable[[Any], None]) -> None:
         self._hub.storage.ask(
