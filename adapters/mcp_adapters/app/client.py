@@ -21,6 +21,7 @@ from mcp_core import (
     Closed,
     Completed,
     Disconnected,
+    ExtensionAction,
     Failed,
     Limits,
     Logged,
@@ -327,6 +328,8 @@ class ClientBase:
     def _tell_readers(self, event: Event) -> None:
         if self._readers.held:
             self._readers.put(event)
+        elif isinstance(event, ExtensionAction):
+            self._readers.keep(event, self._session.limits)
         elif self._session.catalog.watched:
             self._watch()
 

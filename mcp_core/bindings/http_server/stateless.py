@@ -14,7 +14,7 @@ from ...errors import (
 )
 from ...machine.link import Link
 from ...protocol.eras import choose
-from ...protocol.meta import VERSION
+from ...protocol.meta import SUBSCRIPTION, VERSION
 from ...protocol.routing_headers import DESCRIBED_IN, verify
 from ...server.call import ServerCall
 from ...server.hub import Hub
@@ -119,7 +119,10 @@ class Stateless(Link):
         kind, name = self._hub.kinds.get(DESCRIBED_IN.get(request.method, "")), params.get("name")
         entry = self._hub.view_of(exchange.principal).get(kind, name) if kind and type(name) is str else None
         verify(exchange.headers, request.method, params, entry.mirrors if entry else ())
-        if request.method == "subscriptions/listen" and not exchange.accept.sse:
+        if not exchange.accept.sse and (
+            request.method == "subscriptions/listen"
+            or any(request.method in extension.streams for extension in self._hub.added.values())
+        ):
             raise Refusal(
                 406, "A listen is answered with text/event-stream, which the Accept header rules out"
             )
@@ -130,4 +133,5 @@ class Stateless(Link):
 
 
 def _opens_listen(send: Send) -> bool:
-    return bool(send.message["method"] == "notifications/subscriptions/acknowledged")
+    """Or one of an extension's streams, whose notifications name it in the same way."""
+    return member(send.message, "params", "_meta", SUBSCRIPTION) is not None

@@ -76,6 +76,16 @@ def test_the_list_has_both_schemas_and_stays_true():
             client.subscribe_events("build.done")
 
 
+def test_a_replay_waits_for_the_first_reader():
+    server, done = make()
+    with threads.Client(server) as client:
+        cursor = client.request("events/poll", {"name": "build.done"})["cursor"]
+        done.emit(Build(1))
+        client.subscribe_events("build.done", cursor=cursor, mode="poll")
+        client.ping()
+        assert take(client.events(), 1)[0].data["number"] == 1
+
+
 def test_a_function_that_fails_is_logged_and_the_subscriber_hears_of_the_gap(logged_errors):
     server, done = make()
     with threads.Client(server) as client:

@@ -51,7 +51,10 @@ class WithEvents(ScriptedServer):
         messages = super().answer(request)
         for message in messages if method == "server/discover" else ():
             result = message["result"]
-            result["capabilities"] = {**result["capabilities"], "extensions": {IDENTIFIER: results["settings"]}}
+            result["capabilities"] = {
+                **result["capabilities"],
+                "extensions": {IDENTIFIER: results["settings"]},
+            }
         return messages
 
 

@@ -1,5 +1,6 @@
 """Events between our own client and server, and our client with a server that is scripted."""
 
+import json
 from pathlib import Path
 
 import attrs
@@ -16,6 +17,8 @@ from mcp_core import (
     Principal,
     ProtocolError,
     RemoteError,
+    Send,
+    ServerSession,
     Unsupported,
     Violation,
 )
@@ -25,10 +28,13 @@ from mcp_core.extensions.events.declaration import SUBSCRIPTION_ID
 from mcp_core.extensions.events.history import Record
 from mcp_core.extensions.events.server import EventType
 from mcp_core.extensions.events.shared_history import Batch, read_batch, write_batch
+from mcp_core.http import HttpConnection
+from mcp_core.protocol.meta import CLIENT_CAPABILITIES, VERSION
 from mcp_core.testing import Pair
 
 from .event_world import GAP, World, ticks
 
+STATELESS = {VERSION: "2026-07-28", CLIENT_CAPABILITIES: {}}
 modes = pytest.mark.parametrize("mode", ["push", "poll"])
 transports = pytest.mark.parametrize("http", [False, True], ids=["pipe", "http"])
 
@@ -151,6 +157,35 @@ def test_a_closing_server_ends_a_stream_at_once_with_an_empty_result():
     next(iter(world.hub.sessions)).finish(now=world.now)
     assert world.wait(call)["_meta"][SUBSCRIPTION_ID] == call.wire_id and world.now == 0
     assert any(isinstance(each, Notified) for each in world.client_actions)
+
+
+def test_a_stream_ends_with_its_token():
+    hub, params = World().hub, {"name": "tick", "_meta": STATELESS}
+    request = {"jsonrpc": "2.0", "id": 1, "method": "events/stream", "params": params}
+    call = ServerSession(hub).receive(request, now=0, principal=Principal("ann", expires_at=1.8e9 + 10))
+    hub.drain()
+    hub.handle_timeout(now=9)
+    assert not call.ended
+    hub.handle_timeout(now=10)
+    assert [
+        each.message["result"]["_meta"][SUBSCRIPTION_ID] for each in hub.drain() if type(each) is Send
+    ] == [1]
+
+
+@pytest.mark.parametrize(("accept", "said"), [("*/*", b"events/active"), ("application/json", b" 406 ")])
+def test_a_stream_over_http_needs_a_client_that_can_read_one(accept, said):
+    replica = World(ticks(None), http=True).replicas[0]
+    params = {"name": "tick", "_meta": STATELESS}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "events/stream", "params": params})
+    head = (
+        f"POST /mcp HTTP/1.1\r\nhost: localhost\r\naccept: {accept}\r\ncontent-type: application/json\r\n"
+        "mcp-protocol-version: 2026-07-28\r\nmcp-method: events/stream\r\nmcp-name: tick\r\n"
+    )
+    connection = HttpConnection(replica.http)
+    connection.connection_made(now=0)
+    connection.receive_data(f"{head}content-length: {len(body)}\r\n\r\n{body}".encode(), now=0)
+    replica.hub.drain()
+    assert said in connection.data_to_send(now=0)
 
 
 def test_closing_leaves_no_timer():
