@@ -13,6 +13,7 @@ from ..wire.codec import Object, encode, member
 from ..wire.envelope import Id
 from ..wire.frames import read
 from .apps import check_views
+from .events import check_events
 from .items import result_problem
 from .lists import Lists, check_undeclared
 from .skills import check_skills
@@ -50,6 +51,7 @@ def check_capabilities(visit: Visit, lists: Lists) -> Script[None]:
     yield from check_undeclared(visit)
     tried = [*(topic for topic in TOPICS if declared.get(topic) is not None), *calls]
     tried += yield from check_skills(visit)
+    tried += yield from check_events(visit)
     tried += yield from check_views(visit, lists.get(TOOLS, []))
     visit.report.passed("capabilities", f"answered: {', '.join(tried)}" if tried else "none is declared")
 

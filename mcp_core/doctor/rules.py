@@ -139,6 +139,12 @@ RULES = {
         "A skill's entry has its front matter, and the size and digest of every file as it is served.",
         "Make the entry from the very bytes that are served, and again after each edit.",
     ),
+    "bad-events": Rule(
+        "items",
+        "fault",
+        "An event type has its delivery and both schemas, and each mode that it lists follows SEP-3415.",
+        "Mend what the evidence shows, or take the mode out of the type's delivery.",
+    ),
     "bad-view": Rule(
         "items",
         "fault",

@@ -27,7 +27,7 @@ class WithEvents(ScriptedServer):
     """`changes` replace its results, by event name or by method. A number is an error's code."""
 
     def __init__(self, changes):
-        super().__init__("")
+        super().__init__("modern")
         self.results = {
             "settings": {},
             "events/list": {"events": [TYPE]},
@@ -39,6 +39,8 @@ class WithEvents(ScriptedServer):
 
     def answer(self, request):
         method, id, results = request.get("method"), request.get("id"), self.results
+        if method == "subscriptions/listen":
+            request["params"]["notifications"].pop("eventsListChanged", None)
         if method == "events/stream":
             params = {**(results["active"] or {}), "_meta": {SUBSCRIPTION: id}}
             notice = {"jsonrpc": "2.0", "method": "notifications/events/active", "params": params}

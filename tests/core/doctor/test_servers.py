@@ -10,6 +10,7 @@ from mcp_core.doctor.secrets import Secrets
 
 from .examining import Pipe, Web, evidence, examine, found, statuses
 from .scripted_server import NEW, OLD, ScriptedServer
+from .test_events import EVENT_FAULTS
 from .test_skills_and_apps import FAULTS
 
 F, W = "fault", "warning"
@@ -161,7 +162,7 @@ def test_a_fault_of_a_protected_server_is_found(faults, rules, severity, wire):
 
 def test_every_rule_has_a_case_here():
     cases = ON_A_PIPE + WHILE_WATCHING + IN_A_CALL + OVER_HTTP + WITH_A_TOKEN
-    assert {rule for case in (*cases, *FAULTS) for rule in case[1].split()} == set(RULES)
+    assert {rule for case in (*cases, *FAULTS, *EVENT_FAULTS) for rule in case[1].split()} == set(RULES)
 
 
 @pytest.mark.parametrize("era", ["", "modern"])
