@@ -18,6 +18,7 @@ from ..limits import Limits
 from ..machine.agenda import Timer
 from ..machine.requests import Outcome, Request, Requests, own_number
 from ..protocol.lists import FILTER_KEYS, TOPICS, ancestors
+from ..protocol.meta import RESERVE
 from ..wire.codec import Object, member
 from .call import Call
 
@@ -95,7 +96,8 @@ class SessionStream:
             self._requests.forget(self._subscribing.popitem()[1])
 
     def _send(self, method: str, uri: str, on_end: Any) -> Request[Call]:
-        return self._requests.send(method, {"uri": uri}, on_end, timeout=self._limits.call_timeout)
+        params: Object = {"uri": uri, "_meta": {RESERVE: True}} if self._owner.from_reserve else {"uri": uri}
+        return self._requests.send(method, params, on_end, timeout=self._limits.call_timeout)
 
     def _subscribed(self, uri: str, outcome: Outcome) -> None:
         del self._subscribing[uri]

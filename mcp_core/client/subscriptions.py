@@ -35,6 +35,8 @@ class Subscriptions:
     ) -> None:
         self.uris: dict[str, bool] = {}
         """The subscribed resources, and whether a server has ever agreed to watch each."""
+        self.from_reserve: set[str] = set()
+        """The URIs that a gateway has admitted beyond the limit `subscriptions`."""
         self.stream: SessionStream | Listens | None = None
         self.rediscover = rediscover
         self._agenda = requests.link.agenda
@@ -73,7 +75,7 @@ class Subscriptions:
         _remove(self._unsent, uri, call)
         if self.stream is None or not member(self._server.capabilities, "resources", "subscribe"):
             outbound.end(call, Unsupported("the server does not offer subscriptions to resources"))
-        elif uri not in self.uris and len(self.uris) >= limit:
+        elif uri not in self.uris and len(self.uris) >= limit and uri not in self.from_reserve:
             outbound.end(call, LimitExceeded(f"too many subscriptions: the limit subscriptions is {limit}"))
         else:
             self.uris.setdefault(uri, False)

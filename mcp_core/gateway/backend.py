@@ -12,6 +12,8 @@ from ..client.call import Call
 from ..errors import CallError, ConnectionLost, RemoteError
 from ..machine.agenda import Timer
 from ..machine.budget import overloaded
+from ..machine.shares import Shares
+from ..principal import Principal
 from ..protocol.lists import Kind
 from ..protocol.tasks import has_extension
 from ..server.hub import Hub
@@ -19,6 +21,7 @@ from ..text import excerpt
 from ..wire.codec import Object
 from .connection import Connection, after
 from .items import CARRIED
+from .load import BackendLoad
 from .pin_file import Offers
 from .redaction import redact
 from .spec import BackendSpec
@@ -72,6 +75,7 @@ class Backend:
         """It declares the tasks extension, so any of its tools may answer with a task (SEP-2663)."""
         self.own: dict[Hashable, Connection] = {}
         self.open_calls = 0
+        self.load = BackendLoad(hub.limits)
         self.outcomes: Counter[str] = Counter()
         self.seconds = 0.0
         self.restarts = 0
@@ -119,14 +123,17 @@ class Backend:
         links = (each.session.link for each in (self.shared, *self.own.values()))
         return [*self.spec.secrets, *(secret for link in links for secret in getattr(link, "secrets", ()))]
 
-    def connection_for(self, owner: Hashable) -> Connection:
+    def connection_for(self, owner: Hashable, principal: Principal | None) -> Connection:
         """The connection for this client's calls. Raises `ProtocolError` at the limit `own_connections`."""
         if not self.isolated:
             return self.shared
         if owner not in self.own:
-            if len(self.own) >= self._hub.limits.own_connections:
-                raise overloaded("own_connections", self._hub.limits.own_connections)
+            shares = Shares(self._hub.limits.own_connections)
+            shares.note(sum(each.principal == principal for each in self.own.values()), principal)
+            if not shares.admits(len(self.own), 1, principal):
+                raise overloaded("own_connections", shares.limit)
             self.own[owner] = Connection(self, self._hub, dedicated=True, owner=owner)
+            self.own[owner].principal = principal
         return self.own[owner]
 
     def reconfigure(self, spec: BackendSpec) -> None:

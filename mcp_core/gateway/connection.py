@@ -15,6 +15,8 @@ from ..client.session import ClientSession
 from ..extensions import apps, events, skills
 from ..machine.agenda import Agenda, Timer
 from ..machine.budget import short_key
+from ..machine.shares import with_reserve
+from ..principal import Principal
 from ..protocol.lists import Kind
 from ..server.hub import Hub
 from ..server.session import ServerSession
@@ -87,11 +89,14 @@ class Connection:
         """The lists of a client's own connection, as that client was last told of them."""
         self.roots: Object | None = None
         """The client's last answer, for a backend that asks when the client cannot be asked."""
+        self.principal: Principal | None = None
+        """Its owner's."""
         self._hub = hub
         limits = hub.limits
         if backend.spec.url is not None:  # Over HTTP/1.1, each open call needs a connection.
             limits = evolve(
-                limits, pool_connections=max(limits.pool_connections, limits.backend_calls + _SPARE)
+                limits,
+                pool_connections=max(limits.pool_connections, with_reserve(limits.backend_calls) + _SPARE),
             )
         binding = backend.spec.binding(_ConnectionAgenda(hub.agenda, self), limits)
         self.session = ClientSession(

@@ -323,11 +323,13 @@ class Gateway(Machine, Interceptor):
             raise ProtocolError(INVALID_PARAMS, backend.explain("it has been removed"))
         elif backend.state is DOWN and not backend.isolated:
             raise ProtocolError(INTERNAL_ERROR, backend.explain(backend.last_error or "it is down"))
-        elif backend.open_calls >= limit:
+        elif backend.open_calls >= limit and not (
+            call.principal and backend.load.calls.admits(backend.open_calls, 1, call.principal)
+        ):
             raise overloaded("backend_calls", limit)
         else:
             owner = owner_of(call)
-            connection = backend.connection_for(owner)
+            connection = backend.connection_for(owner, call.principal)
             if (
                 connection.dedicated
                 and connection.roots is None

@@ -24,7 +24,7 @@ from .redaction import redact
 
 _HOP_META = frozenset(
     {meta.VERSION, meta.CLIENT_INFO, meta.CLIENT_CAPABILITIES, meta.LOG_LEVEL, meta.SERVER_INFO}
-    | {meta.RELATED_TASK, meta.LISTS_CHANGED, "progressToken"}
+    | {meta.RELATED_TASK, meta.LISTS_CHANGED, meta.RESERVE, "progressToken"}
 )
 _HOP_PARAMS = ("task", "inputResponses", "requestState")
 _STATELESS = newest(REVISIONS.values(), stateless=True)

@@ -20,7 +20,9 @@ from ..client.call import Call
 from ..client.questions import Question
 from ..errors import INTERNAL_ERROR, MISSING_CAPABILITY, CallError, Misuse, ProtocolError, RemoteError
 from ..machine.agenda import Timer
+from ..machine.budget import overhead
 from ..protocol.inputs import METHODS_WITH_ROUNDS
+from ..protocol.meta import RESERVE
 from ..protocol.tasks import has_extension
 from ..server.call import RUNNING, ServerCall
 from ..server.hub import Hub
@@ -124,6 +126,8 @@ class Relay:
         self._timer: Timer | None = None
         self._attach(call)
         connection.attribution.add(self, call)
+        who = self._principal = call.principal
+        self._from_reserve = who and route.backend.load.add(route.backend.open_calls, self._size, who)
         route.backend.open_calls += 1
         self._backend_call = self._send(
             call, tasks=call.task is not None or bool(member(call.state, "tasks"))
@@ -218,6 +222,8 @@ class Relay:
         if self.connection.session.revision.stateless or "keys" in state:
             carried = {"inputResponses": answers or None, "requestState": state.get("backend")}
             params |= {key: value for key, value in carried.items() if value is not None}
+        if self._from_reserve:
+            params["_meta"] = {**params.get("_meta", {}), RESERVE: True}
         meta = outgoing_meta(call, self._context.hub.info, tasks=tasks)
         self._tasks = tasks
         backend_call = self.connection.session.proxy(call.method, params, meta, hold=self._context.observed)
@@ -229,7 +235,7 @@ class Relay:
 
     def _proceed(self, backend_call: Call, meta: Object, *, now: float) -> None:
         self._agenda.now = now
-        backend_call.params["_meta"] = meta
+        backend_call.params["_meta"] = {**meta, RESERVE: True} if self._from_reserve else meta
         self.connection.session.pass_on(backend_call)
 
     def _wants_task(self, outcome: object) -> bool:
@@ -309,12 +315,13 @@ class Relay:
         if not requests:
             return
         if call.task is None:
+            size = self._charged or self._size + overhead(call.params)
             try:
-                hub.budgets.tasks.take(self._size - self._charged)
+                hub.budgets.tasks.take(size - self._charged, self._principal)
             except ProtocolError as refusal:
                 self._deliver(call, refusal)
                 return
-            self._charged = self._size
+            self._charged = size
         self._token = hub.entropy.token()
         self._context.waiting[self._token] = self
         self._later(limits.answer_timeout)
@@ -362,7 +369,7 @@ class Relay:
         self._move(event)
         self.client_call = None
         if self._charged:
-            self._context.hub.budgets.tasks.give_back(self._charged)
+            self._context.hub.budgets.tasks.give_back(self._charged, self._principal)
         self._stop_waiting()
         backend, given_up = self._route.backend, self._backend_call.outcome is None
         self._backend_call.tag = None
@@ -377,6 +384,8 @@ class Relay:
         for question in (*self._asked.values(), *self._unasked):
             refuse(self.connection, question, "The call during which it was asked has ended")
         backend.open_calls -= 1
+        if self._principal:
+            backend.load.remove(self._size, self._principal)
         backend.outcomes[outcome] += 1
         backend.seconds += self._agenda.now - self._started_at
         self.connection.attribution.remove(self, given_up=given_up)

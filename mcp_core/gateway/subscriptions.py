@@ -11,6 +11,7 @@ from attrs import define
 from ..client.call import Call
 from ..errors import INTERNAL_ERROR, CallError, LimitExceeded, ProtocolError, RemoteError, Unsupported
 from ..machine.agenda import Timer
+from ..machine.shares import Shares
 from ..principal import Principal
 from ..protocol.lists import ancestors
 from ..server.call import ServerCall
@@ -56,6 +57,8 @@ class SharedSubscriptions:
         self._on_unused = on_unused
         self._by_holder: dict[Holder, dict[str, _Subscription]] = {}
         self._by_source: dict[Connection, dict[str, dict[_Subscription, None]]] = {}
+        self._shares: dict[Connection, Shares] = {}
+        """A URI counts for each subscription to it, so nobody holds one for nothing."""
         self._failed: dict[tuple[Connection, str], None] = {}
         """What a client has been promised, and its backend has not agreed to yet."""
         self._retry = Timer(hub.agenda, self._try_again)
@@ -151,7 +154,9 @@ class SharedSubscriptions:
     def _bind(self, subscription: _Subscription, *, confirm: bool) -> Call | None:
         route = self._access.route_uri(subscription.principal, subscription.owner, subscription.uri)
         try:
-            connection = route.backend.connection_for(subscription.owner) if route else None
+            connection = (
+                route.backend.connection_for(subscription.owner, subscription.principal) if route else None
+            )
         except ProtocolError:
             connection = None
         moved = connection is not subscription.connection or (
@@ -162,6 +167,12 @@ class SharedSubscriptions:
         if route is None or connection is None or connection.session.closed:
             return None
         sharers = self._by_source.setdefault(connection, {}).setdefault(route.key, {})
+        if subscription not in sharers:
+            shares = self._shares.setdefault(connection, Shares(self._hub.limits.subscriptions))
+            own = connection.session.subscriptions
+            if len(own.uris) >= shares.limit and shares.admits(len(own.uris), 1, subscription.principal):
+                own.from_reserve.add(route.key)
+            shares.note(1, subscription.principal)
         subscription.connection, subscription.key, sharers[subscription] = connection, route.key, None
         if moved and not confirm:
             self._tell(subscription.holder, subscription.uri)  # It may have changed while nobody watched.
@@ -214,11 +225,13 @@ class SharedSubscriptions:
             return
         sources = self._by_source[connection]
         del sources[subscription.key][subscription]
+        self._shares[connection].note(-1, subscription.principal)
         if not sources[subscription.key]:
+            connection.session.subscriptions.from_reserve.discard(subscription.key)
             del sources[subscription.key]
             self._forget_failure(connection, subscription.key)
             connection.session.unsubscribe(subscription.key, now=self._hub.agenda.now)
         if not sources:
-            del self._by_source[connection]
+            del self._by_source[connection], self._shares[connection]
             if connection.owner is not None:
                 self._on_unused(connection)

@@ -13,6 +13,7 @@ from ..machine.agenda import Agenda
 from ..machine.budget import Budget
 from ..machine.debounce import Debouncer
 from ..machine.link import Link
+from ..machine.shares import with_reserve
 from ..principal import Principal
 from ..protocol.lists import KINDS, TOPICS, Kind, ancestors
 from ..protocol.meta import SUBSCRIPTION
@@ -178,10 +179,11 @@ class Announcer:
         if self.views is not None:
             self.views.unfollow(listener)
 
-    def subscribe(self, listener: Listener, uris: list[str]) -> None:
+    def subscribe(self, listener: Listener, uris: list[str], *, reserve: bool = False) -> None:
         new = set(uris).difference(listener.uris)
         size = listener.uri_bytes + sum(map(len, new))
-        if len(listener.uris) + len(new) > (limit := self._limits.subscriptions):
+        limit = self._limits.subscriptions
+        if len(listener.uris) + len(new) > (with_reserve(limit) if reserve else limit):
             raise ProtocolError(INVALID_PARAMS, f"Too many subscriptions: the limit subscriptions is {limit}")
         if size > (limit := self._limits.connection_bytes):
             reason = f"The subscribed URIs are too long: the limit connection_bytes is {limit}"

@@ -166,8 +166,8 @@ class ServerCall:
 
     @property
     def wants_reserve(self) -> bool:
-        """A gateway asks that it pass the gateway's other calls. It cannot pass another principal's."""
-        return self.meta.get(RESERVE) is True and (self.principal is None or not self.session.shared)
+        """A gateway asks that it pass the other calls of the gateway's connection, which have filled it."""
+        return self.meta.get(RESERVE) is True
 
     @property
     def aborted(self) -> bool:

@@ -8,6 +8,7 @@ from ..actions import Invoke
 from ..machine.agenda import Agenda, Timer
 from ..machine.link import Link
 from ..machine.shares import Shares
+from ..protocol.meta import RESERVE
 from ..protocol.shapes import tool_error
 from .call import QUEUED, RUNNING, Phase, ServerCall
 
@@ -58,7 +59,7 @@ class RunSlots:
             self._start(call)
         else:
             call.phase = QUEUED
-            self._queue.setdefault(call.principal, OrderedDict())[call] = None
+            self._queue.setdefault(self._turn(call), OrderedDict())[call] = None
 
     def postpone(self, call: ServerCall) -> bool:
         if self._link.congested:
@@ -91,7 +92,7 @@ class RunSlots:
         if self._postponed:
             self._invoke_again()
         while self._queue and not (self._postponed or self._link.congested) and (call := self._next()):
-            self._queue.move_to_end(call.principal)
+            self._queue.move_to_end(self._turn(call))
             self._dequeue(call)
             self._count(call)
             self._start(call)
@@ -105,9 +106,11 @@ class RunSlots:
 
     def _may_pass(self, call: ServerCall) -> bool:
         """Whether a new call starts at once. Whoever waits has been passed over by the shares already."""
-        if self.running >= self._shares.ceiling:
-            return False
-        return call.wants_reserve or (call.principal not in self._queue and self._admits(call.principal))
+        return (who := self._turn(call)) not in self._queue and self._admits(who)
+
+    def _turn(self, call: ServerCall) -> Hashable:
+        """The queue that a call waits in. Asking for the reserve cannot get it past another principal's."""
+        return RESERVE if call.wants_reserve and not (self._shared and call.principal) else call.principal
 
     def _next(self) -> ServerCall | None:
         for who, calls in self._queue.items() if self.running < self._shares.ceiling else ():
@@ -116,6 +119,8 @@ class RunSlots:
         return None
 
     def _admits(self, who: Hashable) -> bool:
+        if who is RESERVE:
+            return self.running < self._shares.ceiling
         return self._shares.admits(self.running, 1, who) if self._shared else self.running < self._free
 
     def _count(self, call: ServerCall) -> None:
@@ -124,10 +129,10 @@ class RunSlots:
             self._shares.note(1, call.principal)
 
     def _dequeue(self, call: ServerCall) -> None:
-        calls = self._queue[call.principal]
+        calls = self._queue[who := self._turn(call)]
         del calls[call]
         if not calls:
-            del self._queue[call.principal]
+            del self._queue[who]
 
     def _invoke_again(self) -> None:
         self._timer = self._timer or Timer(self._agenda, self.resume)

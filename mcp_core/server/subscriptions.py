@@ -86,7 +86,7 @@ def _scopes(call: ServerCall, uri: str) -> tuple[str, ...]:
 
 
 def _subscribe(call: ServerCall, listener: Listener, uris: list[str]) -> None:
-    call.hub.announcer.subscribe(listener, uris)
+    call.hub.announcer.subscribe(listener, uris, reserve=call.wants_reserve)
     if call.passage is not None and (watched := call.passage.watched):
         entries = {uri: watched.pop(uri) for uri in uris if uri in watched}
         if call.hub.views is not None:

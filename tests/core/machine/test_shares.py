@@ -105,6 +105,18 @@ def test_a_principal_cannot_pass_the_others_by_asking_for_the_reserve():
     assert len(site.invoked) == 8
 
 
+def test_a_call_from_the_reserve_passes_the_queue_once_its_peer_reads_again():
+    wire = Wire(OLD, running_calls=4)
+    for _ in range(6):
+        wire.request("tools/call", name="t")
+    wire.session.link.congested = True
+    wire.session.receive(rpc("tools/call", "late", name="t", _meta={RESERVE: True}), now=0)
+    wire.session.link.congested = False
+    wire.session.resume(now=0)
+    wire.world.settle()
+    assert [each.id for each in wire.world.invoked[4:]] == ["late"]
+
+
 def test_a_connection_that_asks_for_the_reserve_gets_no_more_than_that():
     wire = Wire(OLD, running_calls=8)
     for _ in range(20):
@@ -118,7 +130,7 @@ def test_long_tasks_leave_a_slot_and_a_place_for_another_principal(revision):
     world.put(tool(execution={"taskSupport": "required"}))
     greedy, modest = (Wire(revision, world, TAKES_TASKS, who) for who in (GREEDY, MODEST))
     for _ in range(16):
-        greedy.result("tools/call", name="t", task={})
+        greedy.result("tools/call", name="t", task={}, meta={RESERVE: True})
     assert "limit tasks" in greedy.error("tools/call", name="t", task={})["message"]
     modest.result("tools/call", name="t", task={})
     assert callers(world) == [GREEDY] * 8 + [MODEST]
