@@ -323,9 +323,12 @@ def _from_legacy_server(error: CallError) -> bool:
 
 
 def _leaves_doubt(error: CallError) -> bool:
-    """Whether the server may have refused the probe alone. One that says when to come back is obeyed."""
+    """Whether the server may have refused the probe alone.
+
+    One that says when to come back is obeyed, and a 503 is about the whole server (RFC 9110, section 15.6.4).
+    """
     if isinstance(error, HttpError):
-        return error.status >= 400 and error.retry_after is None
+        return error.status >= 400 and error.status != 503 and error.retry_after is None
     return isinstance(error, RemoteError)
 
 

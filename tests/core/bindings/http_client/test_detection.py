@@ -83,8 +83,14 @@ def test_a_probe_that_the_network_fails_late_does_not_wait_for_the_handshake(con
     assert site.ready.outcome.status == 504
 
 
+def test_a_server_that_says_it_is_unavailable_is_not_tried_with_the_handshake(connect):
+    site = connect(OLD, held=["server/discover"])
+    site.take("server/discover").respond(503, b"Back soon.")
+    assert site.ready.outcome.status == 503 and not site.sent("initialize")
+
+
 DOUBTFUL = [
-    *((status, body) for status in (401, 403, 429, 500, 503) for body in (b"", error(-32601))),
+    *((status, body) for status in (401, 403, 429, 500, 502) for body in (b"", error(-32601))),
     *((400, error(code)) for code in (-32020, -32021, -32022)),
     (400, error(-32022, data={"supported": []})),
 ]
