@@ -119,9 +119,9 @@ class Gateway(Server):
     def _refuse_handlers(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise Misuse("a gateway offers only what its backends do, and runs no handler of its own")
 
-    _put = add_skills = view = method = middleware = intercept = visible = computed = mount = _mount_in = (
-        _refuse_handlers
-    )
+    _put = event = add_skills = view = method = middleware = intercept = visible = computed = mount = (
+        _mount_in
+    ) = _refuse_handlers
 
     def _check_exposure(self, address: str | int, settings: HttpSettings | None) -> None:
         from mcp_core.bindings.urls import is_loopback

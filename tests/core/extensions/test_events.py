@@ -9,6 +9,7 @@ import pytest
 from mcp_core import (
     CallTimeout,
     CatalogChanged,
+    CheckVisibility,
     Entry,
     Hub,
     Limits,
@@ -232,6 +233,32 @@ def test_a_hidden_type_does_not_exist_and_hiding_it_ends_a_stream_before_its_nex
     assert [error.code for error in world.got(subscription)] == [FORBIDDEN]
     with pytest.raises(RemoteError, match="Unknown event type"):
         ask(world)
+
+
+def test_events_wait_while_the_driver_is_asked_what_the_caller_may_see():
+    world = World(principal=Principal("ann"))
+    subscription = world.subscribe()
+    world.hub.set_visibility(now=world.now)
+    world.emit()
+    world.advance(1)
+    assert world.got(subscription) == []
+    [check] = [each for each in world.server_actions if isinstance(each, CheckVisibility)]
+    world.hub.visibility_checked(check, [True], now=world.now)
+    world.advance(1)
+    assert world.got(subscription) == [1]
+
+
+def test_a_client_that_stops_reading_gets_a_gap_and_no_output_piles_up():
+    world = World(ticks(None, keep=10), limits=Limits(outbox_bytes=2000))
+    subscription = world.subscribe()
+    world.network.down.stalled = True
+    for _ in range(1000):
+        world.emit()
+        world.settle()
+    world.network.down.stalled = False
+    world.advance(1)
+    got = world.got(subscription)
+    assert len(got) < 500 and got[-11:] == [GAP, *range(991, 1001)]
 
 
 def test_a_type_needs_its_scopes():
