@@ -399,7 +399,8 @@ class ServerSession(Machine):
             return None
         hub, method, params = self.hub, request.method, request.params
         try:
-            meta = object_param(params, "_meta")
+            if type(meta := params.get("_meta")) is not dict:
+                meta = {} if meta is None else object_param(params, "_meta")
             peer = choose(method, meta, self.peer, hub.revisions)
             if self.draining:
                 raise ProtocolError(INTERNAL_ERROR, "The server is shutting down")

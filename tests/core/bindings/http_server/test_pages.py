@@ -56,7 +56,7 @@ def test_a_preflight_names_the_methods_of_the_route():
 )
 def test_a_probe_may_name_the_machine_by_address(host, status):
     site = Site()
-    site.http.pages["/health"] = health_page(lambda: {"status": "ok"})
+    site.http.pages["/health"] = health_page(lambda _: {"status": "ok"})
     assert site.ask("GET", target="/health/", host=host).status == status
 
 
@@ -114,7 +114,7 @@ def test_the_headers_that_a_call_keeps_count_against_the_limits():
 def test_the_meter_tells_outcomes_apart():
     session = Session()
     meter, (_, call) = Meter(session.site.hub), session.call()
-    session.site.http.pages["/metrics"] = metrics_page(meter.metrics)
+    session.site.http.pages["/metrics"] = metrics_page(lambda _: meter.metrics())
     for outcome in ({}, {"isError": True}, ToolError("no"), InputRequired()):
         meter.count(call, outcome, 0.5)
     assert "mcp_server_open_calls 1\n" in meter.metrics()
