@@ -18,7 +18,7 @@ from mcp_core.extensions.skills import GET, SKILLS, Bundle, directory, extension
 from mcp_core.extensions.skills.front_matter import load_yaml
 from mcp_core.extensions.skills.serving import check_size
 from mcp_core.extensions.skills.skill import MAIN
-from mcp_core.protocol.lists import RESOURCES
+from mcp_core.protocol.lists import RESOURCES, Kind
 from mcp_core.text import excerpt, printable
 from mcp_core.wire.codec import Object
 
@@ -129,7 +129,7 @@ class SkillFolders:
         self._skills, self._files = skills, files
         for uri, skill in skills.items():
             if old_skills.get(uri) is not skill:
-                registrations.put(Entry(SKILLS, skill.entry, self._reader))
+                self._put(SKILLS, skill.entry)
         for uri in old_skills.keys() - skills.keys():
             registrations.remove(SKILLS.name, uri)
         for uri in {**old_files, **files}:
@@ -137,9 +137,16 @@ class SkillFolders:
             if new is None:
                 registrations.remove(RESOURCES.name, uri)
             elif new is not old:
-                registrations.put(Entry(RESOURCES, new.resources[uri], self._reader))
+                self._put(RESOURCES, new.resources[uri])
             if (old and old.contents[uri]) != (new and new.contents[uri]):
                 self._announce(uri)
+
+    def _put(self, kind: Kind, item: Object) -> None:
+        """A refusal, as from a server that has mounted this one and has the URI, must not stop the rest."""
+        try:
+            self._registrations.put(Entry(kind, item, self._reader))
+        except Misuse as error:
+            log.warning("%s is not served: %s", printable(item["uri"]), printable(str(error)))
 
     def _announce(self, uri: str) -> None:
         self._registrations.announce(lambda hub, now: hub.resource_updated(uri, now=now))

@@ -11,7 +11,7 @@ from typing import Any
 
 from mcp_core import Misuse
 
-_LONGEST, _DEEPEST = 65_536, 32
+_LONGEST, _DEEPEST, _MOST_DIGITS = 65_536, 32, 250
 _FENCED = re.compile(r"(---[ \t]*\r?\n.*?)^---[ \t]*\r?$", re.DOTALL | re.MULTILINE)
 _TAG = "tag:yaml.org,2002:"
 _PLAIN = {
@@ -96,9 +96,9 @@ def _plain(kind: str, node: Any) -> Any:
         return None
     if kind == "bool":
         return text == "true"
-    if kind == "int":
+    if kind == "int" and len(text) <= _MOST_DIGITS:
         return int(text, 0 if text.startswith(("0o", "0x")) else 10)
-    if text.endswith(("inf", "nan")) or math.isinf(float(text)):
+    if kind == "int" or text.endswith(("inf", "nan")) or math.isinf(float(text)):
         raise _fault(node, f"JSON has no number {text:.60}; put it in quotes")
     return float(text)
 

@@ -16,6 +16,8 @@ MOST_FILES, MOST_BYTES = 512, 16 << 20
 DIRECTORY = "inode/directory"
 INVALID_PARAMS = -32602
 
+_DIGEST = "mcp-sansio/digest"
+"""Skills have no notice. With this in a file's listing, every edit is a change to the list of resources."""
 _NAME = re.compile(r"(?=.{1,64}\Z)[a-z0-9]+(-[a-z0-9]+)*")
 _LONGEST_DESCRIPTION = 1024
 _TYPES = {
@@ -60,7 +62,10 @@ class Bundle:
         self.resources = {uri: _resource(uri, content) for uri, content in self.contents.items()}
         """Each file as `resources/list` has it."""
         self.resources[self.uri] |= {"name": fields["name"], "description": fields["description"]}
-        manifest = [{"uri": uri, "digest": digest(c), "size": len(c)} for uri, c in self.contents.items()]
+        manifest = [
+            {"uri": uri, "digest": item["_meta"][_DIGEST], "size": item["size"]}
+            for uri, item in self.resources.items()
+        ]
         self.entry = {"uri": self.uri, "frontmatter": fields, "resources": manifest}
         """The skill as `skills/list` has it."""
 
@@ -109,7 +114,8 @@ def _resource(uri: str, content: bytes) -> dict[str, Any]:
     mime_type = _TYPES.get(name.rpartition(".")[2].lower()) or (
         "application/octet-stream" if _text(content) is None else "text/plain"
     )
-    return {"uri": uri, "name": name, "mimeType": mime_type, "size": len(content)}
+    meta = {_DIGEST: digest(content)}
+    return {"uri": uri, "name": name, "mimeType": mime_type, "size": len(content), "_meta": meta}
 
 
 def _text(content: bytes) -> str | None:

@@ -9,6 +9,7 @@ import threading
 import pytest
 
 from mcp_adapters import Client, Misuse, RemoteError, ResourceUpdated, Server, Unsupported, threads
+from mcp_adapters.extensions import skill_files
 from mcp_core.extensions.skills import IDENTIFIER, SkillMismatch
 from tests.adapters.waiting import MAX_WAIT, eventually
 
@@ -84,6 +85,18 @@ def test_a_new_skill_is_an_event_long_before_the_ttl_is_over(revision, tmp_path)
         assert event.added == uris(client) == [URI]
 
 
+def test_an_edit_that_keeps_a_files_size_reaches_a_client_that_has_not_subscribed(revision, tmp_path):
+    server = Server("cached", cache_ttl=3600)
+    refunds(tmp_path)
+    server.add_skills(tmp_path)
+    with threads.Client(server, revisions=[revision]) as client:
+        events, before = client.events(), client.skills()
+        write(tmp_path, {"refunds/forms/café menu.md": b"mean"})
+        while getattr(event := events.get(MAX_WAIT), "kind", None) != "skills" or client.skills() == before:
+            assert event is not None
+        assert client.read_skill(*client.skills(), "forms/café menu.md").text == "mean"
+
+
 def test_both_sides_of_a_session_with_skills_replay_from_their_traces(tmp_path):
     refunds(tmp_path / "skills")
     server = Server("traced", trace=tmp_path / "server.jsonl")
@@ -125,6 +138,61 @@ def test_no_link_or_path_leaves_the_folder(server, tmp_path, caplog):
             with pytest.raises(RemoteError):
                 client.read_resource(f"skill://a/{path}")
     assert f"{skill}/out is not served: it links to something outside the folder" in caplog.messages
+
+
+def test_a_folder_that_becomes_a_link_after_the_scan_is_not_followed(tmp_path):
+    write(tmp_path, {"skills/a/forms/x": b"ours"})
+    found = skill_files.scan(tmp_path / "skills", {})["a/forms/x"]
+    (tmp_path / "skills/a/forms").rename(tmp_path / "outside")
+    (tmp_path / "skills/a/forms").symlink_to(tmp_path / "outside")
+    with pytest.raises(OSError):
+        found.read()
+
+
+def test_a_skill_past_a_limit_is_named_and_the_others_are_served(server, tmp_path, caplog):
+    refunds(tmp_path)
+    write(tmp_path, {f"{name}/SKILL.md": main(name) for name in ("maze", "large")})
+    write(tmp_path, {"number/SKILL.md": main("number").replace(b"no\n", b"0x" + b"f" * 9000 + b"\n")})
+    write(tmp_path, {"deep/" * 33 + "SKILL.md": main("deep")})
+    os.truncate(tmp_path / "large/SKILL.md", 1 << 33)
+    for level in range(25):
+        (tmp_path / f"maze/{level}").mkdir()
+        for name in "ab":
+            (tmp_path / f"maze/{level}/{name}").symlink_to(f"../{level + 1}")
+    server.add_skills(tmp_path)
+    with threads.Client(server) as client:
+        assert uris(client) == [URI]
+    for cause in ("2048 files and folders", "only 16777216", "JSON has no number", "32 folders deep"):
+        assert cause in caplog.text
+
+
+def test_a_folder_with_too_many_names_is_given_up_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(skill_files, "MOST_NAMES", 5)
+    refunds(tmp_path)
+    assert len(skill_files.scan(tmp_path, problems := {})) == 3
+    write(tmp_path, {"z": b""})
+    assert skill_files.scan(tmp_path, problems) == {} and "more than 5 files" in problems[tmp_path]
+
+
+def test_a_name_may_have_any_kind_of_space(server, tmp_path):
+    name = "Screenshot at 9.41\u202fAM.png"
+    server.add_skills(write(tmp_path, {"a/SKILL.md": main("a"), f"a/{name}": b"x"}))
+    with threads.Client(server) as client:
+        assert client.read_skill(*client.skills(), name).content == b"x"
+
+
+def test_a_clash_with_the_outer_server_is_logged_and_later_edits_still_apply(server, tmp_path, caplog):
+    inner = Server("inner")
+    refunds(tmp_path / "outer", "outer")
+    server.add_skills(tmp_path / "outer")
+    inner.add_skills(write(tmp_path / "inner", {"notes.txt": b""}))
+    server.mount(inner, "inner")
+    with threads.Client(server) as client:
+        refunds(tmp_path / "inner")
+        eventually(lambda: f"{URI} is not served" in caplog.text)
+        write(tmp_path / "inner", {"later/SKILL.md": main("later")})
+        eventually(lambda: len(uris(client)) == 2)
+        assert "Be outer" in client.read_skill(client.get_skill(URI)).text
 
 
 def test_a_nested_skill_is_listed_by_itself_and_within_its_parent(server, tmp_path):
