@@ -191,3 +191,21 @@ def test_damaged_pins_and_bad_settings_close_every_replica_until_they_are_mended
         wait_for(lambda: all("own__echo" in listed("ada", url) for url in team.urls))
     said = (team.folder / "a.log").read_text()
     assert ("is damaged at line 1" in said, '"acces", which is unknown' in said) == (True, True)
+
+
+def test_a_finished_task_is_kept_on_every_replica_from_one_who_has_lost_its_tool(team):
+    a, b = team.urls
+    wait_for(lambda: "own__ask_as_task" in listed("ada", a))
+    visitor = visit("ada", a)
+    task = visitor.start(a, "own__ask_as_task")
+    wait_for(lambda: visitor.task_in(b, task, "input_required"))
+    asked = visitor.ask(b, "tasks/get", taskId=task)["inputRequests"]
+    responses = {key: {"action": "accept", "content": {"name": "Ada"}} for key in asked}
+    visitor.ask(b, "tasks/update", taskId=task, inputResponses=responses)
+    wait_for(lambda: visitor.task_in(b, task, "completed"))
+    assert visitor.task_text(b, task) == "Hello, Ada"
+    settle(team.settings, [*ACCESS, {"deny": "own__ask_as_task"}])
+    for url in team.urls:
+        wait_for(lambda url=url: "own__ask_as_task" not in listed("ada", url))
+        assert "Unknown task" in visitor.request(url, "tasks/get", taskId=task).last()["error"]["message"]
+    settle(team.settings)
