@@ -93,6 +93,9 @@ class Admission:
 
     def admit(self, call: ServerCall) -> bool:
         method = call.method
+        if self.starting:
+            for backend in self._backends.values():
+                apps.speak_for(call, backend.shared)
         if self.delaying_greeting:
             return self._wait_for_start(call)
         if method == "tools/call":

@@ -1,7 +1,8 @@
 """What the gateway does for the Apps extension, besides routing views (SEP-1865).
 
-Backends are always told that views can be shown, since most hear it only once, before there is any client. So
-the gateway itself keeps an app's tools from a host that would not know to keep them from its model.
+A backend of the handshake era hears just once whether views can be shown. Unless its one client is known by
+then, it is told that they can. So the gateway itself looks after a host that has no views: it keeps an app's
+tools from that host, and sees that a result has text.
 """
 
 from collections.abc import Collection
@@ -15,6 +16,7 @@ from ..server.hub import Hub
 from ..server.registry import View
 from ..wire.codec import Object
 from .backend import Backend
+from .connection import Connection
 
 
 def declare(hub: Hub, backends: Collection[Backend]) -> None:
@@ -25,6 +27,22 @@ def _may_have_apps(backend: Backend) -> bool:
     """One that is still starting counts, since a client asks for our capabilities only once."""
     declared = apps.IDENTIFIER in offered(backend.capabilities)
     return declared or not backend.settled or any(map(apps.view_uri, backend.items.get(TOOLS, {}).values()))
+
+
+def speak_for(call: ServerCall, connection: Connection) -> None:
+    """A connection that has one client declares what that client does, if it is not too late."""
+    if connection.dedicated and not connection.session.outbound.ready:
+        declared = call.params.get("capabilities") if call.method == "initialize" else call.peer.capabilities
+        settings = apps.SUPPORT[apps.IDENTIFIER] if apps.supported(offered(declared)) else None
+        connection.session.set_extension(apps.IDENTIFIER, settings)
+
+
+def result_for(call: ServerCall, result: Object) -> Object:
+    """A backend that was told of views may have left all of a result to one."""
+    has_view = call.entry is not None and apps.view_uri(call.entry.item)
+    return (
+        apps.with_text(result) if has_view and not apps.supported(offered(call.peer.capabilities)) else result
+    )
 
 
 def page_for(call: ServerCall, page: Object) -> Object:

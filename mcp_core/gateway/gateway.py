@@ -19,7 +19,7 @@ from ..server.session import ServerSession
 from ..server.slots import RunSlots
 from ..text import excerpt
 from ..wire.codec import Object, member
-from . import events
+from . import apps, events
 from .access import Access, names_of
 from .admission import ROOTS_CHANGED, Admission
 from .audit import Audit
@@ -206,6 +206,8 @@ class Gateway(Machine, Interceptor):
     def response(self, call: ServerCall, outcome: Object | ProtocolError) -> Object | ProtocolError:
         if isinstance(outcome, ProtocolError):
             return outcome
+        if call.method == "tools/call" and not outcome.get("content"):
+            return apps.result_for(call, outcome)
         if call.method in events.READS:
             return events.result(call, outcome)
         if call.method in ("initialize", "server/discover"):
@@ -330,6 +332,8 @@ class Gateway(Machine, Interceptor):
         else:
             owner = owner_of(call)
             connection = backend.connection_for(owner, call.principal)
+            if connection.dedicated:
+                apps.speak_for(call, connection)
             if (
                 connection.dedicated
                 and connection.roots is None

@@ -269,6 +269,36 @@ def test_host_and_backend_hear_of_each_others_extension(world, era):
     assert "a__refresh_a" in host.names() and "a__refresh_a" not in world.host().names()
 
 
+@both_eras
+def test_a_backend_of_one_hosts_own_hears_whether_that_host_shows_views(world, era):
+    server = with_app(world.server("a", "2025-11-25"))
+    world.start(server.spec(isolated=True))
+    for shows in (True, False):
+        world.host(era, tasks=False, capabilities={"extensions": apps.SUPPORT} if shows else {}).call(
+            "a__show"
+        )
+        assert apps.supported(server.calls[-1].peer.capabilities.get("extensions", {})) is shows
+
+
+@pytest.mark.parametrize("shows", [False, True])
+def test_a_backend_that_starts_after_the_single_host_has_spoken_hears_what_it_declared(world, shows):
+    server = with_app(world.server("a", "2025-11-25"))
+    server.hang()
+    world.start(single=True)
+    host = world.host("2025-11-25", capabilities={"extensions": apps.SUPPORT} if shows else {})
+    server.hang(False)
+    host.call("a__show")
+    assert apps.supported(server.calls[-1].peer.capabilities.get("extensions", {})) is shows
+
+
+@both_eras
+def test_a_result_that_is_all_for_the_view_has_text_for_a_host_without_views(world, era):
+    server = with_app(world.server("a", "2025-11-25"))
+    server._handle = lambda call: {"content": [], "structuredContent": {"bolts": 3}}
+    assert world.host(era).call("a__show") == '{"bolts": 3}'
+    assert app_host(world).get("call_tool", "a__show")["content"] == []
+
+
 def test_a_gateway_whose_backends_have_no_app_declares_none(world):
     world.server()
     assert apps.IDENTIFIER not in world.host().client.capabilities["extensions"]
