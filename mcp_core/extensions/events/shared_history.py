@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from mcp_core import Hub, Load, ProtocolError, Save, Swap, Timer
 
-from .declaration import IDENTIFIER
+from .declaration import IDENTIFIER, event_problem
 from .history import History, Record
 
 _FORMAT = 1
@@ -43,9 +43,9 @@ def read_batch(data: bytes | None) -> Batch | None:
         match json.loads(data or b""):
             case {"format": 1, "epoch": str(epoch), "number": int(n), "start": int(start), "records": rows}:
                 records = [Record(event, float(at), int(size)) for event, at, size in rows]
-                if all(type(record.event["eventId"]) is str for record in records):
+                if start >= 0 and not any(event_problem(record.event) for record in records):
                     return Batch(epoch, n, start, records)
-    except (ValueError, TypeError, LookupError):
+    except (ValueError, TypeError, OverflowError, RecursionError):
         pass
     return None
 

@@ -393,6 +393,13 @@ def test_a_store_that_has_lost_the_history_gives_a_gap(damage):
     assert world.got(subscription) == [1, GAP, 2]
 
 
+@pytest.mark.parametrize(
+    "row", ['[{"eventId":"a"},0,1]', '[{"eventId":"a","data":{}},0,1e999]', "[" * 100_000], ids=len
+)
+def test_a_batch_with_a_damaged_event_counts_as_missing(row):
+    assert read_batch(f'{{"format":1,"epoch":"e","number":1,"start":0,"records":[{row}]}}'.encode()) is None
+
+
 def test_the_stored_format_is_as_it_was_pinned():
     event = {"eventId": "a", "name": "tick", "timestamp": "2027-01-15T08:00:00.000Z", "data": {"n": 1}}
     batch = Batch("e0", 3, 7, [Record(event, 1.8e9, 90)])
