@@ -322,6 +322,7 @@ class Hub(Machine):
         if self.views is not None:
             self.views.close()
         self.storage.close()
+        self.on_limits.clear()
         while self.on_close:
             self.on_close.pop()()
 

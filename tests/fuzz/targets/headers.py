@@ -7,6 +7,7 @@ import base64
 import contextlib
 import ipaddress
 import re
+import types
 from urllib.parse import urlsplit
 
 import attrs
@@ -91,7 +92,7 @@ def _origin(value):
 
 def _passes(headers):
     try:
-        check_head(headers, set(), SETTINGS)
+        check_head(types.SimpleNamespace(headers=headers, method="POST", path="/mcp"), set(), SETTINGS)
     except Refusal as refusal:
         assert refusal.status in (400, 403, 421) and not re.search("[\0-\x1f]", refusal.message)
         return False
