@@ -6,7 +6,7 @@ import sys
 import time
 import traceback
 
-from . import chart, clients, core, footprint, growth, network, report, search, stdio, stores
+from . import chart, clients, core, footprint, gateway, growth, network, report, search, stdio, stores
 from .publish import CHART, OUTPUT, TABLES
 from .rounds import Effort, compare
 
@@ -15,7 +15,7 @@ SUITES = {
     "stdio": stdio.works,
     "client": clients.works,
     "http": network.http_works,
-    "gateway": network.gateway_works,
+    "gateway": gateway.works,
     "spawn": footprint.spawn_works,
     "memory": footprint.memory_works,
     "growth": growth.works,

@@ -26,8 +26,9 @@ _HEADERS = {"Content-Type": "application/json", "Accept": "application/json, tex
 
 
 class HttpLoad:
-    def __init__(self, port, revision, tool):
-        self._port = port
+    def __init__(self, port, revision, tool, least=0):
+        """Each reply must have `least` bytes or more."""
+        self._port, self._least = port, least
         self._first_ids = itertools.count(10**8, 10**8)
         params = {"name": tool, "arguments": {"text": "hello %d"}}
         with contextlib.closing(http.client.HTTPConnection(HOST, port, PATIENCE)) as connection:
@@ -47,7 +48,7 @@ class HttpLoad:
         options = [f"-c{CONNECTIONS}", "-t1", f"-d{math.ceil(seconds)}s", "--timeout=30s", f"-s{_SCRIPT}"]
         options += [f"-H{name}: {value}" for name, value in self._headers.items()]
         url = f"http://{HOST}:{self._port}/mcp"
-        command = ["wrk", *options, url, "--", str(next(self._first_ids)), self._body]
+        command = ["wrk", *options, url, "--", str(next(self._first_ids)), self._body, str(self._least)]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, errors="replace") as wrk:
             time.sleep(seconds)
             wrk.send_signal(signal.SIGINT)
@@ -79,10 +80,10 @@ def _post(connection, body, headers):
 
 
 @contextlib.contextmanager
-def loaded(command, revision, tool="echo"):
+def loaded(command, revision, tool="echo", least=0):
     """A contender: starts the command, and gives `measure(seconds)`."""
     with listening(command) as (_, port):
-        yield HttpLoad(port, revision, tool).measure
+        yield HttpLoad(port, revision, tool, least).measure
 
 
 @contextlib.contextmanager

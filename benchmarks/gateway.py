@@ -1,0 +1,135 @@
+"""What a gateway carries: small calls, long results, calls to a backend over HTTP, and long lists."""
+
+import contextlib
+import functools
+import http.client
+import json
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import orjson
+
+from tests.peers.install import find_node
+
+from . import peers
+from .http_load import HOST, PATIENCE, PORT, HttpLoad, listening, loaded, shake_hands
+from .network import has_wrk, load_work
+from .pipe_load import HANDSHAKE, STATELESS, BadReply
+from .programs import BACKEND, COMMAND, PLAIN, SERVERS, SPEED
+from .rounds import NPM_PROXY, PYPI_PROXY, Target, Work
+
+_RELAYED = [sys.executable, str(SERVERS / "relayed.py")]
+_FEW_TOOLS = [*_RELAYED, "2"]
+_LONG = 100_000
+_LISTS, _TOOLS = 30, 10_000
+_PER_LIST, _WAIT, _SHARE = "ms a list", "ms for the call", "of the lists' time"
+_OURS = {"ours, asyncio": PLAIN, "ours, speed": SPEED}
+
+
+def _entry(command):
+    return {"command": command[0], "args": command[1:]}
+
+
+@contextlib.contextmanager
+def _gateway(environment, entry):
+    """Our gateway, with this one backend. Gives its port."""
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as config:
+        json.dump({"mcpServers": {"b": entry}}, config)
+        config.flush()
+        with listening([*environment, COMMAND, "gateway", config.name, "--http", PORT]) as (_, port):
+            yield port
+
+
+@contextlib.contextmanager
+def _to_stdio(environment, backend, revision, tool="echo", least=0):
+    with _gateway(environment, _entry(backend)) as port:
+        yield HttpLoad(port, revision, f"b__{tool}", least).measure
+
+
+@contextlib.contextmanager
+def _to_http(environment, revision):
+    with (
+        listening([*_FEW_TOOLS, PORT]) as (_, behind),
+        _gateway(environment, {"url": f"http://{HOST}:{behind}/mcp"}) as port,
+    ):
+        yield HttpLoad(port, revision, "b__echo").measure
+
+
+def _contenders(backend, **load):
+    found = {name: functools.partial(_to_stdio, words, backend, **load) for name, words in _OURS.items()}
+    if folder := peers.npm_proxy():
+        proxy = [find_node(), folder / "node_modules" / ".bin" / "mcp-proxy", "--no-eventStore"]
+        found[NPM_PROXY] = _proxy(proxy, backend, **load)
+    return found
+
+
+def _proxy(command, backend, **load):
+    return functools.partial(loaded, [*command, "--host", HOST, "--port", PORT, "--", *backend], **load)
+
+
+def _behind_lists(port, headers, seconds):
+    """The lists are asked for first, each on a connection of its own, and all are read at once."""
+
+    def ask(id, method, params):
+        connection = stack.enter_context(contextlib.closing(http.client.HTTPConnection(HOST, port, PATIENCE)))
+        request = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+        connection.request("POST", "/mcp", orjson.dumps(request), headers)
+        return connection
+
+    def read(connection):
+        return connection.getresponse().read(), time.perf_counter() - start
+
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(_LISTS) as readers:
+        start = time.perf_counter()
+        asked = [ask(id, "tools/list", {}) for id in range(_LISTS)]
+        call = ask(_LISTS, "tools/call", {"name": "b__echo", "arguments": {"text": "hello"}})
+        lists = readers.map(read, asked)
+        echo, waited = read(call)
+        bodies, times = zip(*lists, strict=True)
+    if orjson.loads(echo).get("result") != {"content": [{"type": "text", "text": "hello"}]}:
+        raise BadReply(f"the call was answered with {echo[:300]!r}")
+    if any(body.count(b'"name":"b__') != _TOOLS for body in bodies):
+        raise BadReply(f"a list does not have {_TOOLS} tools")
+    return {_PER_LIST: max(times) / _LISTS * 1e3, _WAIT: waited * 1e3, _SHARE: waited / max(times)}
+
+
+@contextlib.contextmanager
+def _listing(environment):
+    with (
+        _gateway(environment, _entry([*_RELAYED, str(_TOOLS)])) as port,
+        contextlib.closing(http.client.HTTPConnection(HOST, port, PATIENCE)) as connection,
+    ):
+        HttpLoad(port, HANDSHAKE, "b__echo")  # It waits for the backend.
+        headers = shake_hands(connection, HANDSHAKE) | {"Accept": "application/json"}
+        yield functools.partial(_behind_lists, port, headers)
+
+
+def works():
+    ours = "ours, speed"
+    lists = Work(
+        f"gateway, a call behind {_LISTS} lists of {_TOOLS:,} tools",
+        _PER_LIST,
+        {name: functools.partial(_listing, words) for name, words in _OURS.items()},
+        (),
+        [Target(ours, at_most=15), Target(ours, at_most=0.5, unit=_SHARE)],
+    )
+    if not has_wrk():
+        return [lists]
+    small, old = _contenders(BACKEND), {}
+    if folder := peers.python_proxy():
+        old[PYPI_PROXY] = _proxy([folder / "bin" / "mcp-proxy", "--log-level", "ERROR"], BACKEND)
+    long = _contenders(_FEW_TOOLS, tool="read", least=_LONG)
+    stdio, over_http = "ours, to stdio", "ours, to HTTP"
+    backends = {
+        stdio: functools.partial(_to_stdio, SPEED, _FEW_TOOLS),
+        over_http: functools.partial(_to_http, SPEED),
+    }
+    return [
+        load_work("gateway", STATELESS, small, (NPM_PROXY,), {ours: 6}),
+        load_work("gateway", HANDSHAKE, small | old, (PYPI_PROXY, NPM_PROXY), {ours: 6}),
+        load_work("gateway, results of 100 kB", STATELESS, long, (NPM_PROXY,), {ours: 3}),
+        load_work("gateway, a backend over HTTP", STATELESS, backends, (stdio,), {over_http: 0.5}),
+        lists,
+    ]
