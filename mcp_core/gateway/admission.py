@@ -17,7 +17,7 @@ from ..server.call import ServerCall
 from ..server.entry import Entry
 from ..server.hub import Hub
 from ..server.registry import Registry, View
-from ..server.results import shape_error, with_cache_hints
+from ..server.results import list_page, shape_error, with_cache_hints
 from ..text import excerpt
 from ..wire.codec import member
 from ..wire.params import object_param, string_param, strings_param
@@ -152,7 +152,7 @@ class Admission:
         """Answer with a page that says if it is stale. It promises no hints, as a backend may give none."""
         if call.params.get("cursor") is None and not self._confirm(call, kind):
             return False
-        page = call.view.page(kind, call.params.get("cursor"), self._hub.page_size, call.peer.revision)
+        page = list_page(call, kind, call.params.get("cursor"))
         if kind is TOOLS:
             page = apps.page_for(call, page)
         sound = all(backend.state is UP for backend in self._backends.values())

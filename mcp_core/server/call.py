@@ -66,6 +66,7 @@ class ServerCall:
         "answers",
         "arguments",
         "changes_seen",
+        "encoded",
         "entry",
         "hub",
         "id",
@@ -133,6 +134,8 @@ class ServerCall:
         """What the driver registered to handle the call."""
         self.state: Any = None
         """The `state` of the previous round's `InputRequired`."""
+        self.encoded: tuple[Any, bytes] | None = None
+        """A member of the coming result, which must not change any more, and its JSON, if that is at hand."""
         self.round = 0
         self.task: LiveTask | None = None
         self.tag: Any = None

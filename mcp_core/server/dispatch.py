@@ -21,7 +21,7 @@ from . import rounds, subscriptions
 from . import task_methods as tasks
 from .call import ServerCall
 from .entry import Entry
-from .results import list_result, shape_error, with_cache_hints
+from .results import list_page, list_result, shape_error, with_cache_hints
 
 Method: TypeAlias = Callable[[ServerCall], None]
 
@@ -94,9 +94,7 @@ def _complete(call: ServerCall) -> None:
 
 
 def _list(kind: Kind, call: ServerCall) -> None:
-    hub = call.hub
-    page = call.view.page(kind, call.params.get("cursor"), hub.page_size, call.peer.revision)
-    call.reply(list_result(call, page))
+    call.reply(list_result(call, list_page(call, kind, call.params.get("cursor"))))
 
 
 def _discover(call: ServerCall) -> None:

@@ -13,8 +13,10 @@ from ..protocol.arguments import Mender
 from ..protocol.lists import RESOURCES, TEMPLATES, TOOLS, Kind, item_problem, kind_named
 from ..protocol.routing_headers import DESCRIBED_IN, Mirrors, mirrors
 from ..protocol.schemas import Schema
+from ..protocol.shapes import shape_item
 from ..protocol.uri_template import UriTemplate
-from ..wire.codec import Object, canonical, is_number, member, snapshot
+from ..revisions import Revision
+from ..wire.codec import Object, canonical, encode, is_number, member, snapshot
 
 TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 """The names that a tool may have (2026-07-28, server/tools)."""
@@ -41,6 +43,7 @@ class Entry:
     """
 
     __slots__ = (
+        "_listed",
         "accepts",
         "ask_first",
         "checked",
@@ -122,11 +125,21 @@ class Entry:
         other._identify(rank)
         return other
 
+    def listed(self, revision: Revision) -> tuple[Object, bytes]:
+        """The item as a list of this revision has it, and its JSON. Both are made once, for all views."""
+        if revision not in self._listed:
+            item = shape_item(self.item, revision)
+            same = (pair for pair in [*self._listed.values()] if pair[0] is item)
+            # The copy frees orjson's oversized buffer.
+            self._listed[revision] = next(same, None) or (item, bytes(memoryview(encode(item))))
+        return self._listed[revision]
+
     def _identify(self, rank: int | None) -> None:
         if self.kind is TOOLS and self.checked and not TOOL_NAME.fullmatch(self.key):
             rule = "a tool's name has 1 to 128 letters, digits, '_', '-' and '.'"
             raise Misuse(f"{self.key!r} cannot be offered: {rule}")
         self.rank = rank
+        self._listed: dict[Revision, tuple[Object, bytes]] = {}
         self.place = self.key if rank is None else f"{rank:020}\0{self.key}"
         """What its list is sorted by, and a cursor names."""
         listed = canonical([self.kind.name, self.item])

@@ -10,7 +10,7 @@ from ..errors import INTERNAL_ERROR, Misuse, ProtocolError
 from ..machine.budget import overhead, overloaded
 from ..machine.shares import Shares, with_reserve
 from ..protocol.meta import LISTS_CHANGED, SERVER_INFO
-from ..wire.codec import Object, encode, encode_within, too_large
+from ..wire.codec import Object, encode, encode_result, encode_within, too_large
 from ..wire.envelope import Id, as_id, notification, response
 from .call import ServerCall
 
@@ -105,14 +105,19 @@ class Inbound:
     def reply(self, call: ServerCall, outcome: Object | ProtocolError) -> None:
         """End the call with its response. If that cannot be sent, raise `Misuse` and change nothing."""
         message = self._response(call, outcome)
-        if len(data := encode(message)) > self._limits.message_bytes:
+        if call.encoded is None:
+            data = encode(message)
+        else:
+            encoded, call.encoded = call.encoded, None
+            data = encode_result(message, *encoded) if "result" in message else encode(message)
+        if len(data) > self._limits.message_bytes:
             raise too_large(data, self._limits)
         call.finish(outcome)
         if call.passage is None:
             self._deliver(call, message, data)
         elif (passed := self._pass_back(call, outcome)) is None:
             return
-        elif passed is outcome and type(outcome) is dict and self._hub.views is None:
+        elif passed is outcome and type(outcome) is dict and (self._hub.views is None or call.entry is None):
             self._deliver(call, message, data)
         else:  # Where there is a rule, the hint of what has changed may be known only now.
             self._send_passed(call, passed)

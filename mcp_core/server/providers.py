@@ -24,7 +24,7 @@ from .dispatch import check_declared
 from .entry import Entry
 from .interceptors import Interceptor
 from .registry import Registry
-from .results import with_cache_hints
+from .results import list_page, with_cache_hints
 from .views import Items, undecided
 
 if TYPE_CHECKING:
@@ -186,8 +186,8 @@ class Providers(Interceptor):
         name, cursor = _read_place(kind, call.params.get("cursor"), names)
         page: Object = {kind.name: []}
         if name is None:
-            page, name, cursor = call.view.page(kind, cursor, hub.page_size, revision), names[0], None
-        items = page[kind.name]
+            page, name, cursor = list_page(call, kind, cursor), names[0], None
+        items = [*page[kind.name]]
         for _ in range(0 if "nextCursor" in page else hub.limits.list_pages):
             lookup = Lookup(kind.name, None, cursor)
             given = yield functools.partial(_ask, call, providers[name], kind, lookup)

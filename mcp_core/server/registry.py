@@ -10,8 +10,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
 from ..protocol.lists import KINDS, RESOURCES, TEMPLATES, TOPICS, Kind
-from ..protocol.shapes import shape_item
-from ..revisions import Revision
 from ..wire.codec import Object
 from ..wire.cursors import read_cursor, write_cursor
 from .entry import Entry
@@ -85,28 +83,28 @@ class View:
             return found[0] if (found := self.resolve(key)) else None
         return (self.get(RESOURCES, key) if kind is TEMPLATES else None) or self.get(kind, key)
 
-    def page(self, kind: Kind, cursor: Any, size: int | None, revision: Revision) -> Object:
-        """One page of a list (2026-07-28, server/utilities/pagination).
+    def page(self, kind: Kind, cursor: Any, size: int | None) -> tuple[list[Entry], str | None]:
+        """One page of a list, and the cursor of the next (2026-07-28, server/utilities/pagination).
 
         Items are sorted and a cursor names the last one sent, so the cursor stays valid while the list
         changes. Replicas may rank the same items differently, so we go by our own place for that item.
-        The result depends only on the arguments, the registry's order and the topic's fingerprint.
         """
         order, start = self.registry.ordered(kind), 0
         if cursor is not None:
             place = read_cursor(kind.name, cursor)
             last = self.get(kind, place) or self.get(kind, place.partition("\0")[2])
             start = bisect.bisect_right(order, last.place if last and place else place, key=_PLACE)
-        rest = filter(self.shows, map(order.__getitem__, range(start, len(order))))
+        rest: Iterator[Entry] = map(order.__getitem__, range(start, len(order)))
+        if self._registry is not None:
+            rest = filter(self.shows, rest)
         page = list(itertools.islice(rest, size))
         self._read[kind.topic] = self.marks[kind.topic].version
-        result: Object = {kind.name: [shape_item(entry.item, revision) for entry in page]}
-        if next(rest, None) is not None:
-            last = page[-1]
-            # A rank would tell how many entries are hidden.
-            place = last.place if self._registry is None or last.rank is None else f"\0{last.key}"
-            result["nextCursor"] = write_cursor(kind.name, place)
-        return result
+        if next(rest, None) is None:
+            return page, None
+        last = page[-1]
+        # A rank would tell how many entries are hidden.
+        place = last.place if self._registry is None or last.rank is None else f"\0{last.key}"
+        return page, write_cursor(kind.name, place)
 
     def changed(self, topic: str, difference: int) -> bool:
         """Note that the topic's fingerprint has changed by this much, and say whether that is at all."""

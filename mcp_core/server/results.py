@@ -12,6 +12,7 @@ from ..errors import (
     ToolError,
 )
 from ..protocol.arguments import Mender
+from ..protocol.lists import Kind
 from ..protocol.meta import HINTED
 from ..protocol.schemas import Schema
 from ..protocol.shapes import shape_messages, shape_tool_result, tool_error
@@ -79,6 +80,16 @@ def shape_outcome(call: ServerCall, outcome: Object | ToolError | ProtocolError)
     if type(outcome) is not dict:
         raise Misuse(f"an outcome is a dict or an error, not {type(outcome).__name__}")
     return outcome
+
+
+def list_page(call: ServerCall, kind: Kind, cursor: Any) -> Object:
+    """A page of the caller's view. If its list is sent as it is, no item is encoded again."""
+    entries, cursor = call.view.page(kind, cursor, call.hub.page_size)
+    revision = call.peer.revision
+    listed = [entry.listed(revision) for entry in entries]
+    items = [item for item, _ in listed]
+    call.encoded = items, b"[%b]" % b",".join([data for _, data in listed])
+    return {kind.name: items} if cursor is None else {kind.name: items, "nextCursor": cursor}
 
 
 def list_result(call: ServerCall, page: Object) -> Object:

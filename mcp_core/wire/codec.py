@@ -1,9 +1,11 @@
 """JSON, exactly: orjson where it is right, and the standard library where it is not.
 
 orjson turns integers beyond 64 bits into floats, refuses lone surrogates (which JavaScript peers send
-when they cut a string), and writes NaN as null.
+when they cut a string), and writes NaN as null. Such a number is ruled out by a search of the text or by a
+look at the values, whichever is less work.
 """
 
+import gc
 import json
 import math
 from collections.abc import Callable, Iterator
@@ -16,9 +18,14 @@ from ..limits import Limits
 
 Object: TypeAlias = dict[str, Any]
 
-# One pass that makes both a long run of digits and the count of opening brackets cheap to find.
-_OUTLINE = bytes.maketrans(b"123456789{", b"000000000[")
-_MAYBE_HUGE = b"0" * 19
+# An integer beyond 64 bits has 20 digits, or 19 and a sign.
+_DIGITS = bytes.maketrans(b"123456789-", b"0000000000")
+_MAYBE_HUGE = b"0" * 20
+_HUGE = 2.0**63
+_NO_FLOAT = frozenset({str, int, bool, type(None), dict, list, tuple})
+_BYTES_A_VALUE = 64
+"""Searching so many bytes takes as long as looking at one value."""
+_SHORT = 4096
 _NO_STRUCTURE = bytes(set(range(256)).difference(b'",[{'))
 _STRETCH = 256 * 1024
 _ONLY_JSON = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
@@ -33,16 +40,13 @@ class TooLarge(Misuse):
 
 
 def decode(data: bytes, nesting: int = 1000) -> Any:
-    outline = data.translate(_OUTLINE)
-    if outline.find(_MAYBE_HUGE) >= 0:
-        value = _decode_exactly(data, nesting)
-    else:
-        try:
-            value = orjson.loads(data)
-        except orjson.JSONDecodeError:
-            value = _decode_exactly(data, nesting)
-    if len(data) > 2 * nesting and outline.count(b"[") > nesting:
-        _check_depth(value, nesting)
+    try:
+        value = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return _decode_exactly(data, nesting)
+    few_values = len(data) > 2 * nesting and _count_within(value, nesting) * _BYTES_A_VALUE < len(data)
+    if (few_values or data.translate(_DIGITS).find(_MAYBE_HUGE) >= 0) and _has_huge_float(value):
+        return _decode_exactly(data, nesting)
     return value
 
 
@@ -69,30 +73,22 @@ def check_values(data: bytes, limit: int) -> None:
 
 def decode_non_finite(data: bytes, nesting: int) -> Any:
     """As `decode`, but `NaN` and `Infinity`, which Python's `json` writes, are read as null."""
-    value = _decode_exactly(data, nesting, lambda constant: None)
-    _check_depth(value, nesting)
-    return value
+    return _decode_exactly(data, nesting, lambda constant: None)
 
 
 def decode_all(texts: list[bytes], nesting: int, most_values: float = math.inf) -> list[Any] | None:
     """What `decode` gives for each, from one scan of them all.
 
-    None if any is bad or is not for orjson, or if they are long enough to need `check_values`.
+    None if any is bad, may not be for orjson, or is long enough to need a check of its depth or its values.
     """
-    outline = b"\n".join(texts).translate(_OUTLINE)
-    if len(outline) > most_values or outline.find(_MAYBE_HUGE) >= 0:
+    if max(map(len, texts)) > min(2 * nesting, most_values):
+        return None
+    if b"\n".join(texts).translate(_DIGITS).find(_MAYBE_HUGE) >= 0:
         return None
     try:
-        values = [*map(orjson.loads, texts)]
-        if max(map(len, texts)) > 2 * nesting:
-            end = -1
-            for value, text in zip(values, texts, strict=True):
-                start, end = end + 1, end + 1 + len(text)
-                if outline.count(b"[", start, end) > nesting:
-                    _check_depth(value, nesting)
-    except (orjson.JSONDecodeError, DecodeError):
+        return [*map(orjson.loads, texts)]
+    except orjson.JSONDecodeError:
         return None
-    return values
 
 
 def encode(value: Any) -> bytes:
@@ -101,10 +97,16 @@ def encode(value: Any) -> bytes:
         data = orjson.dumps(value, None, _ONLY_JSON)
     except orjson.JSONEncodeError:
         return _encode_exactly(value)
-    # A NaN or an infinity may hide behind a null. Reading it back is the cheap way to rule that out.
-    if data.find(b"null") >= 0 and orjson.loads(data) != value:
+    if (len(data) > _SHORT or data.find(b"null") >= 0) and _may_hide_nan(value, data):
         _encode_exactly(value)
     return data
+
+
+def encode_result(message: Object, part: Any, data: bytes) -> bytes:
+    """What `encode` gives for a response, where `data` is the JSON of `part`, a member of its result."""
+    known = orjson.Fragment(data)
+    result = {key: known if value is part else value for key, value in message["result"].items()}
+    return encode({**message, "result": result})
 
 
 def encode_within(value: Any, limits: Limits) -> bytes:
@@ -160,13 +162,15 @@ def member(value: Any, *path: str) -> Any:
 
 def _decode_exactly(data: bytes, nesting: int, constant: Callable[[str], None] | None = None) -> Any:
     try:
-        return json.loads(data.decode("utf-8-sig"), parse_constant=constant or _refuse, parse_float=_finite)
+        value = json.loads(data.decode("utf-8-sig"), parse_constant=constant or _refuse, parse_float=_finite)
     except UnicodeDecodeError as error:
         raise DecodeError(f"the message is not UTF-8: bad byte at offset {error.start}") from None
     except RecursionError:
         raise _too_deep(nesting) from None
     except ValueError as error:
         raise DecodeError(f"the message is not JSON: {error}") from None
+    _count_within(value, nesting)
+    return value
 
 
 def _encode_exactly(value: Any, sort_keys: bool = False) -> bytes:
@@ -179,13 +183,45 @@ def _encode_exactly(value: Any, sort_keys: bool = False) -> bytes:
 
 def _plain(value: Any) -> Any:
     """orjson cannot be told to refuse enums and UUIDs, so the exact path takes them too."""
+    if type(value) is orjson.Fragment:
+        return _decode_exactly(orjson.dumps(value), 1000)
     return orjson.loads(orjson.dumps(value, None, _ONLY_JSON))
 
 
-def _check_depth(value: Any, nesting: int) -> None:
-    for depth, _ in enumerate(levels(value)):
-        if depth == nesting:
+def _layers(value: Any) -> Iterator[list[Any]]:
+    """All that is in a plain value, one depth at a time. The collector lists it far faster than a loop."""
+    layer = [value]
+    while layer:
+        yield layer
+        layer = gc.get_referents(*layer)
+
+
+def _count_within(value: Any, nesting: int) -> int:
+    """How many values a decoded one has. Raises `DecodeError` if they are nested too deeply."""
+    count = 0
+    for depth, layer in enumerate(_layers(value)):
+        if depth == nesting and not {dict, list}.isdisjoint(map(type, layer)):
             raise _too_deep(nesting)
+        count += len(layer)
+    return count
+
+
+def _has_huge_float(value: Any) -> bool:
+    return any(abs(each) >= _HUGE for layer in _layers(value) for each in layer if type(each) is float)
+
+
+def _may_hide_nan(value: Any, data: bytes) -> bool:
+    """Whether a null in `data` may stand for a NaN or an infinity in `value`."""
+    for layer in _layers(value):
+        if len(layer) * _BYTES_A_VALUE > len(data) and data.find(b"null") < 0:
+            return False
+        for each in [each for each in layer if type(each) not in _NO_FLOAT]:
+            if type(each) is float:
+                if not math.isfinite(each):
+                    return True
+            elif type(each) is not orjson.Fragment:  # An enum or a subclass, whose referents are not JSON.
+                return data.find(b"null") >= 0 and orjson.loads(data) != value
+    return False
 
 
 def _too_deep(nesting: int) -> DecodeError:

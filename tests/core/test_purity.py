@@ -16,6 +16,7 @@ PURE = {
     *("string", "struct", "sys", "types", "typing", "unicodedata", "urllib.parse", "weakref", "zlib"),
     *("attr", "attrs", "cattrs", "h11", "httptools", "jsonschema_rs", "orjson", "wsproto", "mcp_core"),
     *("email.utils.parsedate_to_datetime", "io.BytesIO", "jwt", "cryptography", "Stemmer", "yaml"),
+    "gc",  # For `get_referents`, which lists the members of containers.
 }
 BUILTINS = {"open", "print", "input", "exec", "eval", "__import__"}
 LOCKS = {"threading.Lock", "threading.RLock"}  # To guard a cache. The core starts no thread.

@@ -3,6 +3,7 @@ import pytest
 from mcp_core.errors import Misuse, ToolError
 from mcp_core.protocol.schemas import Schema
 from mcp_core.server.entry import Entry
+from mcp_core.wire.codec import encode
 from tests.core.server.transcript import ALL, NEW, OLD, Wire, World, text, tool
 
 every = pytest.mark.parametrize("revision", ALL)
@@ -107,3 +108,17 @@ def test_a_schema_of_an_unknown_dialect_is_refused_as_such():
     schema = {"$schema": "urn:example:dialect", "type": "object"}
     with pytest.raises(Misuse, match="dialect is not supported"):
         Entry("tools", {"name": "t", "inputSchema": schema})
+
+
+def test_an_item_is_encoded_once_for_all_the_lists_that_have_it(monkeypatch):
+    wire, encoded = Wire(NEW), []
+    monkeypatch.setattr(
+        "mcp_core.server.entry.encode", lambda item: encoded.append(item["name"]) or encode(item)
+    )
+    wire.world.put(tool("a", default=2**70))
+    first = wire.result("tools/list")["tools"]
+    assert first == wire.result("tools/list")["tools"] and first[0]["default"] == 2**70
+    assert sorted(encoded) == sorted(item["name"] for item in first)
+    encoded.clear()
+    wire.world.put(tool("a", description="new"))
+    assert wire.result("tools/list")["tools"][0]["description"] == "new" and encoded == ["a"]

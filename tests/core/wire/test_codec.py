@@ -1,3 +1,4 @@
+import collections
 import datetime
 import enum
 import json
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 
 from mcp_core.errors import Misuse
 from mcp_core.limits import Limits
-from mcp_core.wire.codec import DecodeError, decode, encode, snapshot
+from mcp_core.wire.codec import DecodeError, decode, encode, encode_result, snapshot
+from mcp_core.wire.lines import LineReader
 
 _LEAVES = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)
 VALUES = st.recursive(_LEAVES | st.text(), lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner))
@@ -58,3 +60,39 @@ def test_a_nan_is_found_among_real_nulls():
 def test_an_enum_is_written_whatever_stands_beside_it():
     red = enum.Enum("Colour", {"RED": "red"}).RED
     assert [decode(encode([red, other]))[0] for other in (1, None, 2**70)] == ["red"] * 3
+
+
+PADDINGS = {"short": None, "long text": "x" * 10_000, "many values": [None, 0.5, "a"] * 2000}
+
+
+@pytest.mark.parametrize("padding", PADDINGS.values(), ids=PADDINGS)
+@pytest.mark.parametrize(
+    "number",
+    [2**63, 2**64 - 1, 2**64, 10**19, -(2**63), -(2**63) - 1, 10**30, 1e19, 0.00012345678901234567, "1" * 25],
+)
+def test_a_number_at_the_edge_of_64_bits_is_exact_in_any_message(number, padding):
+    value = {"padding": padding, "deep": [{"number": number}]}
+    line = json.dumps(value).encode()
+    assert repr(decode(line)) == repr(decode(encode(value))) == repr(value)
+    assert [repr(each) for each, _ in LineReader(Limits()).feed(b"%b\n%b\n" % (line, line))] == [
+        repr(value)
+    ] * 2
+
+
+@pytest.mark.parametrize("padding", PADDINGS.values(), ids=PADDINGS)
+@pytest.mark.parametrize(
+    "wrap", [list, tuple, lambda each: collections.OrderedDict(enumerate(each)), type("Own", (list,), {})]
+)
+def test_a_nan_is_found_in_any_message_and_any_container(wrap, padding):
+    assert decode(encode([padding, {"a": wrap([0.5])}]))[0] == padding
+    with pytest.raises(Misuse):
+        encode([padding, {"a": wrap([float("nan")])}])
+
+
+@pytest.mark.parametrize("beside", [None, 2**70, "\ud83d"])
+def test_a_part_that_is_encoded_already_is_written_exactly(beside):
+    part = [2**70 + 1, None]
+    message = {"id": beside, "result": {"part": part, "other": beside}}
+    assert decode(encode_result(message, part, encode(part))) == message
+    with pytest.raises(Misuse):
+        encode_result({"result": {"part": part, "other": float("nan")}}, part, encode(part))
