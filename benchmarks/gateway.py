@@ -14,9 +14,9 @@ import orjson
 from tests.peers.install import find_node
 
 from . import peers
-from .http_load import HOST, PATIENCE, PORT, HttpLoad, listening, loaded, shake_hands
+from .http_load import HOST, PATIENCE, PORT, HttpLoad, listening, loaded
 from .network import has_wrk, load_work
-from .pipe_load import HANDSHAKE, STATELESS, BadReply
+from .pipe_load import HANDSHAKE, META, STATELESS, BadReply
 from .programs import BACKEND, COMMAND, PLAIN, SERVERS, SPEED
 from .rounds import NPM_PROXY, PYPI_PROXY, Target, Work
 
@@ -25,6 +25,11 @@ _FEW_TOOLS = [*_RELAYED, "2"]
 _LONG = 100_000
 _LISTS, _TOOLS = 30, 10_000
 _PER_LIST, _WAIT, _SHARE = "ms a list", "ms for the call", "of the lists' time"
+_HEADERS = {
+    "Content-Type": "application/json",
+    "Accept": "application/json",
+    "Mcp-Protocol-Version": STATELESS,
+}
 _OURS = {"ours, asyncio": PLAIN, "ours, speed": SPEED}
 
 
@@ -69,12 +74,13 @@ def _proxy(command, backend, **load):
     return functools.partial(loaded, [*command, "--host", HOST, "--port", PORT, "--", *backend], **load)
 
 
-def _behind_lists(port, headers, seconds):
+def _behind_lists(port, seconds):
     """The lists are asked for first, each on a connection of its own, and all are read at once."""
 
     def ask(id, method, params):
         connection = stack.enter_context(contextlib.closing(http.client.HTTPConnection(HOST, port, PATIENCE)))
-        request = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
+        request = {"jsonrpc": "2.0", "id": id, "method": method, "params": {**params, "_meta": META}}
+        headers = _HEADERS | {"Mcp-Method": method} | ({"Mcp-Name": params["name"]} if params else {})
         connection.request("POST", "/mcp", orjson.dumps(request), headers)
         return connection
 
@@ -88,7 +94,7 @@ def _behind_lists(port, headers, seconds):
         lists = readers.map(read, asked)
         echo, waited = read(call)
         bodies, times = zip(*lists, strict=True)
-    if orjson.loads(echo).get("result") != {"content": [{"type": "text", "text": "hello"}]}:
+    if b'"content":[{"type":"text","text":"hello"}]' not in echo:
         raise BadReply(f"the call was answered with {echo[:300]!r}")
     if any(body.count(b'"name":"b__') != _TOOLS for body in bodies):
         raise BadReply(f"a list does not have {_TOOLS} tools")
@@ -97,13 +103,9 @@ def _behind_lists(port, headers, seconds):
 
 @contextlib.contextmanager
 def _listing(environment):
-    with (
-        _gateway(environment, _entry([*_RELAYED, str(_TOOLS)])) as port,
-        contextlib.closing(http.client.HTTPConnection(HOST, port, PATIENCE)) as connection,
-    ):
-        HttpLoad(port, HANDSHAKE, "b__echo")  # It waits for the backend.
-        headers = shake_hands(connection, HANDSHAKE) | {"Accept": "application/json"}
-        yield functools.partial(_behind_lists, port, headers)
+    with _gateway(environment, _entry([*_RELAYED, str(_TOOLS)])) as port:
+        HttpLoad(port, STATELESS, "b__echo")  # It waits for the backend.
+        yield functools.partial(_behind_lists, port)
 
 
 def works():

@@ -22,6 +22,8 @@ HOST, PORT = "127.0.0.1", "PORT"
 CONNECTIONS = 32
 _SCRIPT = Path(__file__).with_name("calls.lua")
 PATIENCE = 60
+_FEWEST, _LONGEST_TURN = 5 * CONNECTIONS, 2
+"""The calls still open when a turn ends are not counted, so a slow server is given a longer turn."""
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
 
 
@@ -55,6 +57,8 @@ class HttpLoad:
             report = wrk.stdout.read()
         *counts, example = report.rpartition("counted\t")[2].split("\t", 5)
         good, failed, microseconds, p50, p99 = map(float, counts)
+        if not failed and good < _FEWEST and seconds < _LONGEST_TURN:
+            return self.measure(2 * seconds)
         if failed or not good:
             raise BadReply(f"{good:.0f} calls were right and {failed:.0f} were not: {example}")
         return {RATE: good / microseconds * 1e6, P50: p50 / 1e3, P99: p99 / 1e3}
