@@ -38,7 +38,8 @@ def check_type(name: str, value: object, kind: type) -> None:
 
 
 def needs_extra(feature: str, extra: str) -> str:
-    return f"{feature} needs the extra {extra}: pip install 'mcp-sansio[{extra}]'"
+    """The package is not on PyPI, so the command must not ask an index for its name."""
+    return f"{feature} needs the extra {extra}: in a clone of mcp-sansio, run pip install '.[{extra}]'"
 
 
 class ToolError(McpError):

@@ -12,5 +12,5 @@ import pytest
 )
 def test_a_missing_framework_is_named_with_its_extra(extra, package, monkeypatch):
     monkeypatch.setitem(sys.modules, package, None)
-    with pytest.raises(ModuleNotFoundError, match=rf"pip install 'mcp-sansio\[{extra}\]'"):
+    with pytest.raises(ModuleNotFoundError, match=rf"pip install '\.\[{extra}\]'"):
         importlib.import_module(f"mcp_adapters.frameworks.{extra.replace('-', '_')}")

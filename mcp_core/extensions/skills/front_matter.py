@@ -53,7 +53,9 @@ def load_yaml() -> tuple[Any, Any]:
     try:
         import yaml
     except ImportError:
-        raise Misuse("reading a SKILL.md needs the extra skills: pip install 'mcp-sansio[skills]'") from None
+        raise Misuse(
+            "reading a SKILL.md needs the extra skills: in a clone of mcp-sansio, run pip install '.[skills]'"
+        ) from None
     safe = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
     loader: Any = type("Loader", (safe,), {"yaml_implicit_resolvers": {}})
     for name, pattern in _PLAIN.items():

@@ -54,7 +54,7 @@ def test_a_bad_url_is_refused_and_not_repeated(url):
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "redis", None)
     monkeypatch.delitem(sys.modules, "mcp_adapters.stores.redis", raising=False)
-    with pytest.raises(Misuse, match=r"mcp-sansio\[redis\]"):
+    with pytest.raises(Misuse, match=r"pip install '\.\[redis\]'"):
         Server("test", store="redis://127.0.0.1")
 
 

@@ -86,4 +86,7 @@ except ValueError as error:
     print(error)
 """
     lines = subprocess.check_output([sys.executable, "-c", program], text=True, timeout=60).splitlines()
-    assert lines == ["[]", "telemetry needs the extra otel: pip install 'mcp-sansio[otel]'"]
+    assert lines == [
+        "[]",
+        "telemetry needs the extra otel: in a clone of mcp-sansio, run pip install '.[otel]'",
+    ]

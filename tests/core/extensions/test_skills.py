@@ -1,11 +1,13 @@
 """Skills in the core: front matter, what a server makes of files, and what a client verifies."""
 
 import base64
+import re
 import sys
 
 import pytest
 
 from mcp_core import Misuse, ProtocolError
+from mcp_core.errors import needs_extra
 from mcp_core.extensions.skills import Bundle, Skill, SkillMismatch, directory
 from mcp_core.extensions.skills.front_matter import load_yaml, read_front_matter
 from mcp_core.extensions.skills.skill import digest
@@ -92,7 +94,7 @@ def test_a_skill_that_hosts_need_not_take_is_refused(files, cause):
 
 def test_a_missing_yaml_library_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "yaml", None)
-    with pytest.raises(Misuse, match=r"mcp-sansio\[skills\]"):
+    with pytest.raises(Misuse, match=re.escape(needs_extra("reading a SKILL.md", "skills"))):
         load_yaml.__wrapped__()
 
 

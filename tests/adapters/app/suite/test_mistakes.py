@@ -103,7 +103,7 @@ def test_a_missing_extra_gives_the_command_that_installs_it(package, use, extra,
         patch.setitem(sys.modules, package, None)
         patch.delitem(sys.modules, "mcp_core.testing.strategies", raising=False)
         use()
-    assert f"pip install 'mcp-sansio[{extra}]'" in str(raised.value)
+    assert f"in a clone of mcp-sansio, run pip install '.[{extra}]'" in str(raised.value)
 
 
 @pytest.mark.parametrize(
