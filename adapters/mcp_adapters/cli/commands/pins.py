@@ -1,7 +1,9 @@
 """`mcp-sansio pins`."""
 
 import difflib
+import re
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -10,6 +12,8 @@ from mcp_core.gateway.pin_file import Change, PinFile, digest, legible
 
 from ...gateway.pin_store import change_pins, read_pins
 from ..output import Failure, counted, one_line, remark, write
+
+_SENTENCE_END = re.compile(r'(?:(?<=\\n)|(?<=[.!?] )|(?<=。))(?!",?$|\\n)')
 
 
 @click.command("pins")
@@ -33,14 +37,24 @@ def command(file: Path, digests: tuple[str, ...]) -> None:
         return
     changes = pin_file.changes(read_pins(file))
     for change in changes:
-        old = [] if change.old is None else legible(change.old).split("\n")
-        lines = list(difflib.unified_diff(old, legible(change.new).split("\n"), lineterm="", n=5))[2:]
+        old = [] if change.old is None else _lines(change.old)
+        lines = list(difflib.unified_diff(old, _lines(change.new), lineterm="", n=5))[2:]
         heading = f"{_title(change)}: {'changed' if old else 'new'}"
         write("\n".join([heading, *lines, f"To approve it: --approve {digest([change])}", "", ""]))
     if len(changes) > 1:
         write(f"To approve all {counted(len(changes), 'change')}: --approve {digest(changes)}")
     elif not changes:
         remark("Nothing is withheld.")
+
+
+def _lines(item: Any) -> list[str]:
+    """Long text gets a line for each sentence, so that one that was slipped in stands out."""
+    lines = []
+    for line in legible(item).split("\n"):
+        first, *rest = _SENTENCE_END.split(line) if len(line) > 100 else [line]
+        indent = " " * (len(line) - len(line.lstrip()) + 4)
+        lines += [first, *(indent + sentence for sentence in rest)]
+    return lines
 
 
 def _chosen(changes: list[Change], digests: tuple[str, ...]) -> list[Change]:
