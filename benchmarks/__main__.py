@@ -6,16 +6,30 @@ import sys
 import time
 import traceback
 
-from . import chart, clients, core, footprint, gateway, growth, network, report, search, stdio, stores
-from .publish import CHART, OUTPUT, TABLES
+from . import (
+    chart,
+    clients,
+    core,
+    footprint,
+    gateway,
+    growth,
+    network,
+    ordinary,
+    report,
+    search,
+    stdio,
+    stores,
+)
+from .publish import CHART, OUTPUT, RESULTS
 from .rounds import Effort, compare
 
 SUITES = {
-    "core": core.works,
+    "ordinary": ordinary.works,
     "stdio": stdio.works,
-    "client": clients.works,
     "http": network.http_works,
     "gateway": gateway.works,
+    "client": clients.works,
+    "core": core.works,
     "spawn": footprint.spawn_works,
     "memory": footprint.memory_works,
     "growth": growth.works,
@@ -24,9 +38,9 @@ SUITES = {
 }
 """Each suite is a function that gives its `Work`s."""
 ON_REQUEST = ("stores",)
-UNCHARTED = ("growth", "search", "stores")
+UNCHARTED = ("core", "growth", "search", "stores")
 
-FULL = Effort(rounds=13, seconds=0.3, warm_up=0.2, node_warm_up=4)
+FULL = Effort(rounds=11, seconds=0.3, warm_up=0.2, node_warm_up=4)
 QUICK = Effort(rounds=1, seconds=0.2, warm_up=0.1, node_warm_up=0.1)
 
 
@@ -66,9 +80,10 @@ def main():
     print(f"\n{summary}")
 
     OUTPUT.mkdir(parents=True, exist_ok=True)
-    parts = [setting, f"![The figures below, as bars]({CHART.name})", summary, *map(report.table, results)]
-    TABLES.write_text("\n\n".join(parts) + "\n", encoding="utf-8")
-    CHART.write_text(chart.draw(charted), encoding="utf-8")
+    parts = [summary, f"![The main figures, as bars]({CHART.name})", setting]
+    RESULTS.write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+    CHART.write_text(chart.draw(report.newest(charted)), encoding="utf-8")
+    (OUTPUT / "details.md").write_text("\n\n".join(map(report.table, results)) + "\n", encoding="utf-8")
     (OUTPUT / "samples.json").write_text(json.dumps({each.work.title: each.samples for each in results}))
     print(f"\nThat took {time.monotonic() - started:.0f} s. See {OUTPUT}", file=sys.stderr)
     return 0 if len(results) == len(works) else 1

@@ -24,10 +24,11 @@ def ours():
 
 
 @functools.cache
-def sdks():
-    found = {PYTHON_SDK: ["env", sys.executable, SERVERS / "python_sdk.py"]}
+def sdks(prefix=""):
+    found = {PYTHON_SDK: ["env", sys.executable, SERVERS / f"{prefix}python_sdk.py"]}
     if (node := find_node()) and is_current(NPM, "package.json"):
-        found[TYPESCRIPT_SDK] = ["env", f"NODE_PATH={NPM / 'node_modules'}", node, SERVERS / "ts_sdk.cjs"]
+        environment = ["env", f"NODE_PATH={NPM / 'node_modules'}", "NODE_NO_WARNINGS=1"]
+        found[TYPESCRIPT_SDK] = [*environment, node, SERVERS / f"{prefix}ts_sdk.cjs"]
     else:
         print("The TypeScript SDK is left out: it needs Node 22 and `make peers`.", file=sys.stderr)
     return found

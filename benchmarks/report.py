@@ -12,6 +12,7 @@ from tests.peers.install import HERE as TEST_PEERS
 from tests.peers.install import find_node
 
 from .peers import HERE as PEERS
+from .pipe_load import HANDSHAKE, STATELESS
 from .rounds import RATE
 
 _PACKAGES = ("mcp-sansio", "orjson", "anyio", "trio", "h11", "httptools", "uvloop", "jsonschema-rs", "mcp")
@@ -55,13 +56,42 @@ def table(result):
 
 
 def summary(results):
-    rows = [["Work", "Measured", "Against", "Result", "Target", "Met"]]
-    rows += [[result.work.title, *_judge(result, each)] for result in results for each in result.work.targets]
+    """A row for each target. A work that was done in both revisions has the older one in the last column."""
+    older = _older(results)
+    rows = [["Work", "Measured", "Against", "Result", "Target", "Met", f"In {HANDSHAKE}"]]
+    for result in newest(results):
+        title = result.work.title
+        rows += [
+            [title.removesuffix(f", {STATELESS}"), *_judge(result, each), _beside(older.get(title), each)]
+            for each in result.work.targets
+        ]
     return _markdown(rows, text_columns=3) if rows[1:] else ""
+
+
+def newest(results):
+    """Leaves out the older revision of each work that was done in both."""
+    twins = [twin.work.title for twin in _older(results).values()]
+    return [result for result in results if result.work.title not in twins]
 
 
 def figure(value):
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def _older(results):
+    """The results in the older revision, by the title of the same work in the newer."""
+    titles = {result.work.title for result in results}
+    found = {r.work.title.replace(HANDSHAKE, STATELESS): r for r in results if HANDSHAKE in r.work.title}
+    return {title: result for title, result in found.items() if title in titles}
+
+
+def _beside(twin, target):
+    """The twin's result for the same contender. It says what its target was, if it misses that."""
+    for each in twin.work.targets if twin else ():
+        if each.contender == target.contender and set(each.against) >= set(target.against):
+            *_, value, bound, met = _judge(twin, each)
+            return value if met == "yes" else f"{value}, **not {bound}**" if value else met
+    return ""
 
 
 def _judge(result, target):

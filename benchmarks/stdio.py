@@ -9,7 +9,6 @@ from .programs import COMMAND, PLAIN, SERVERS, ours, sdks
 from .rounds import PYTHON_SDK, RATE, TYPESCRIPT_SDK, Target, Work
 
 _ON_OUR_CORE = "ours, running MCPServer"
-_BOUNDS = {64: {PYTHON_SDK: 50, TYPESCRIPT_SDK: 3}, 1: {TYPESCRIPT_SDK: 1.2}}
 
 
 @contextlib.contextmanager
@@ -18,22 +17,31 @@ def _loaded(command, revision, in_flight):
         yield functools.partial(load.measure, in_flight)
 
 
+def _targets(in_flight, revision):
+    if in_flight == 1:
+        return [Target(name, [TYPESCRIPT_SDK], at_least=1.2) for name in ("ours, asyncio", "ours, trio")]
+    newest = revision == STATELESS
+    return [
+        Target("ours, asyncio", [TYPESCRIPT_SDK], at_least=3.5 if newest else 3),
+        Target("ours, asyncio", [PYTHON_SDK], at_least=50),
+        Target("ours, trio", [TYPESCRIPT_SDK], at_least=3),
+        Target("ours, trio", [PYTHON_SDK], at_least=50),
+        *([Target("ours, threads", [TYPESCRIPT_SDK], at_least=1.5)] if newest else []),
+        Target(_ON_OUR_CORE, [PYTHON_SDK], at_least=8),
+    ]
+
+
 def works():
     servers = ours() | sdks() | {"orjson loop": [sys.executable, SERVERS / "orjson_loop.py"]}
     servers[_ON_OUR_CORE] = [*PLAIN, COMMAND, "serve", SERVERS / "python_sdk.py"]
     return [
         Work(
-            f"stdio, {in_flight} in flight, {revision}",
+            f"an async echo, {in_flight} in flight, {revision}",
             RATE,
             {name: functools.partial(_loaded, words, revision, in_flight) for name, words in servers.items()},
             (PYTHON_SDK, TYPESCRIPT_SDK),
-            [
-                Target(f"ours, {backend}", [peer], at_least=bound)
-                for backend in ("asyncio", "trio")
-                for peer, bound in bounds.items()
-            ]
-            + ([Target(_ON_OUR_CORE, [PYTHON_SDK], at_least=8)] if in_flight == 64 else []),
+            _targets(in_flight, revision),
         )
-        for in_flight, bounds in _BOUNDS.items()
+        for in_flight in (64, 1)
         for revision in (STATELESS, HANDSHAKE)
     ]

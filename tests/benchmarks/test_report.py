@@ -21,4 +21,16 @@ FIGURES = {"ours": [30, 10, 999], "small": [5], "large": [20]}
 def test_a_median_is_judged_against_the_best_peer(unit, target, expected):
     samples = {name: [{unit: figure} for figure in figures] for name, figures in FIGURES.items()}
     row = summary([Result(Work("work", unit, {}, (), [target]), samples)]).splitlines()[-1]
-    assert [cell.strip() for cell in row.split("|")[-4:-1]] == expected
+    assert [cell.strip() for cell in row.split("|")[-5:-2]] == expected
+
+
+def test_the_older_revision_shares_a_row_and_its_miss_shows():
+    def result(revision, figure, bound):
+        work = Work(f"echo, {revision}", RATE, {}, (), [Target("ours", ["peer"], at_least=bound)])
+        return Result(work, {"ours": [{RATE: figure}], "peer": [{RATE: 10}]})
+
+    new, old = result("2026-07-28", 40, 3.5), result("2025-11-25", 20, 3)
+    (row,) = summary([new, old]).splitlines()[2:]
+    cells = [cell.strip() for cell in row.split("|")]
+    assert [cells[1], *cells[4:8]] == ["echo", "4 x", "at least 3.5", "yes", "2 x, **not at least 3**"]
+    assert "echo, 2025-11-25" in summary([old])
