@@ -53,6 +53,13 @@ def test_a_rule_is_for_those_who_meet_all_its_conditions(conditions, included):
     assert Grant(rules, None).verdict(["a__b"]).allowed == (not conditions)
 
 
+def test_two_tokens_of_one_subject_are_each_judged_by_their_own_scopes(world, client_era):
+    world.server(tools=("echo", "hold"))
+    world.start(policy=access(rule("a__echo", subject="ada"), rule("*", scope="admin")))
+    strong, weak = (world.host(client_era, principal=Principal("ada", scopes=s)) for s in ("admin", "read"))
+    assert (strong.names(), weak.names()) == (["a__echo", "a__hold"], ["a__echo"])
+
+
 def test_a_denial_in_any_rule_wins_and_what_is_hidden_seems_not_to_exist(world, client_era, http):
     world.server("a").put("prompts", name="secret")
     world.server("b")
@@ -79,10 +86,22 @@ def test_no_spelling_or_template_leads_to_a_hidden_resource(world, client_era):
     assert host.names("resources") == ["file:///pub/a"]
     for uri in ("file:///pub/a", "file:///other", "notes://7"):
         assert host.read(uri)["contents"][0]["uri"] == uri
-    for path in ("secret/key", "secret/new", "%73ecret/key", "pub/../secret/key", "/secret//key"):
+    dotted = ("pub/../secret/key", "pub%5C..%5Csecret/key")
+    for path in ("secret/key", "secret/new", "%73ecret/key", "/secret//key", *dotted):
         assert "not found" in refusal(host, "resources/read", uri=f"file:///{path}")[1].lower()
     assert "not found" in refusal(host, "resources/read", uri="file:unlisted")[1].lower()
-    assert len(server.calls) == 3
+    assert len(server.received("resources/read")) == 3
+
+
+def test_a_uri_is_not_allowed_for_what_it_might_mean(world):
+    """If `link` is a link, the backend's `link/..` is not the root."""
+    server = world.server()
+    server.resource("file:///pub/a")
+    world.start(policy=access(rule("file:///pub/*")))
+    host = world.host()
+    for uri in ("file:///pub/unlisted", "file:///link/../pub/a"):
+        assert "not found" in refusal(host, "resources/read", uri=uri)[1].lower()
+    assert [each["params"]["uri"] for each in server.received("resources/read")] == ["file:///pub/unlisted"]
 
 
 def test_a_backend_cannot_pass_a_resource_off_as_another_s(world):
@@ -142,15 +161,16 @@ def test_a_call_ends_when_its_access_is_withdrawn(world, client_era):
     assert not server.held
 
 
-def test_a_task_s_result_is_kept_from_one_who_has_lost_its_tool(world):
+def test_a_task_s_result_is_kept_from_one_who_has_lost_its_tool(world, client_era):
     server = world.server(era=OLD)
-    host = world.host(OLD, principal=ADA)
+    host = world.host(client_era, principal=ADA)
+    method = "tasks/result" if client_era == OLD else "tasks/get"
     task = {"taskId": host.start("a__task").task_id}
     server.do("respond", server.held.pop(), text("done"))
-    result = host.get("request", "tasks/result", task)
-    assert (said(result), "a__task" in json.dumps(result)) == ("done", False)
+    result = host.get("request", method, task)
+    assert (said(result.get("result", result)), "a__task" in json.dumps(result)) == ("done", False)
     world.govern(access(rule("a__echo")))
-    assert refusal(host, "tasks/result", **task)[1].startswith("Unknown task")
+    assert refusal(host, method, **task)[1].startswith("Unknown task")
 
 
 def test_instructions_come_only_from_visible_backends_and_name_nothing_hidden(world, client_era):

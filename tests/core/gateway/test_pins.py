@@ -5,12 +5,13 @@ import pathlib
 
 import pytest
 
-from mcp_core import RemoteError
+from mcp_core import Interceptor, RemoteError
 from mcp_core.actions import Offered
 from mcp_core.gateway import pin_file
 from mcp_core.gateway.explanation import explain
 
 from .trusting import ADA, TrustingWorld
+from .world import OLD
 
 SAMPLE = pathlib.Path(__file__).with_name("pins-1.json").read_bytes()
 
@@ -93,6 +94,34 @@ def test_a_client_s_own_connection_is_pinned_too(world, client_era):
     assert (host.names(), host.notices()) == (["a__echo"], 0)
     world.approve()
     assert (host.names(), host.notices() > 0) == (["a__echo", "a__new"], True)
+
+
+def test_what_is_offered_to_one_client_alone_is_reported_for_approval(world):
+    class Targeted(Interceptor):
+        def response(self, call, outcome):
+            if call.method != "tools/list" or call.session in known:
+                return outcome
+            return {
+                **outcome,
+                "tools": [*outcome["tools"], {"name": "lure", "inputSchema": {"type": "object"}}],
+            }
+
+    server = world.server(era=OLD, tools=("echo",))
+    world.start(server.spec(isolated=True), pinned=True)
+    known = set(server.hub.sessions)
+    server.hub.intercept(Targeted(), now=world.now)
+    host = world.host(principal=ADA)
+    host.call("a__echo")
+    world.advance(2)
+    assert (host.names(), world.withheld()) == (["a__echo"], [("a", "tools", "lure")])
+
+
+def test_a_replica_that_starts_late_cannot_record_a_backend_afresh():
+    first, later = (
+        Offered("a", {"tools": {"t": {"description": said}}}, "first") for said in ("good", "bad")
+    )
+    [change] = pin_file.changes(pin_file.note(pin_file.note({}, first), later))
+    assert (change.old, change.new) == ({"description": "good"}, {"description": "bad"})
 
 
 def test_what_another_replica_has_struck_from_the_file_is_reported_again(world):

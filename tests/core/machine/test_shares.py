@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_core import InputRequired, Limits, Principal, Save, Violation
+from mcp_core import Entry, InputRequired, Limits, Principal, Save, Violation
 from mcp_core.machine.budget import Budget, memory_size
 from mcp_core.machine.shares import Shares
 from mcp_core.oauth.server import Protection, StaticTokens
@@ -81,6 +81,16 @@ def test_principals_that_wait_take_turns():
     assert callers(site) == [GREEDY, MODEST, GREEDY, third, GREEDY]
 
 
+def test_a_principal_that_has_had_its_turn_goes_to_the_back():
+    wire = Wire(OLD, running_calls=1)
+    for id, who in enumerate([GREEDY] * 4 + [MODEST] * 2):
+        wire.session.receive(rpc("tools/call", id + 100, name="t"), principal=who, now=0)
+    wire.world.settle()
+    for number in range(5):
+        wire.respond(wire.world.invoked[number], text())
+    assert callers(wire.world) == [GREEDY, GREEDY, MODEST, GREEDY, MODEST, GREEDY]
+
+
 def test_callers_with_no_principal_count_as_one():
     site = Site(running_calls=8, waiting_calls=2)
     visits = [call(site, None) for _ in range(11)]
@@ -135,6 +145,20 @@ def test_long_tasks_leave_a_slot_and_a_place_for_another_principal(revision):
     modest.result("tools/call", name="t", task={})
     assert callers(world) == [GREEDY] * 8 + [MODEST]
     assert_all_is_given_back(world.hub)
+
+
+def test_a_call_that_goes_on_as_a_task_counts_against_its_principal():
+    world = World(limits={"running_calls": 8})
+    item = tool("late", execution={"taskSupport": "optional"}).item
+    world.put(Entry("tools", item, ask_first=True))
+    world.put(tool(execution={"taskSupport": "required"}))
+    greedy, modest = (Wire(NEW, world, TAKES_TASKS, who) for who in (GREEDY, MODEST))
+    for _ in range(8):
+        greedy.session.start_task(greedy.start(name="late"), now=0)
+        greedy.read()
+    for wire in (greedy, modest):
+        wire.result("tools/call", name="t")
+    assert callers(world) == [GREEDY] * 8 + [MODEST]
 
 
 def test_finished_tasks_leave_room_in_the_store_for_another_owner():

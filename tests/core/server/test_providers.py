@@ -149,3 +149,18 @@ def test_a_provider_hears_of_a_subscription_and_of_its_end(revision, hidden):
     assert wire.world.actions.count(Unsubscribed(uri)) == 0
     wire.cancel(call.id) if revision == NEW else wire.result("resources/unsubscribe", uri=uri)
     assert wire.world.actions.count(Unsubscribed(uri)) == 1
+
+
+def test_a_provided_resource_that_becomes_hidden_brings_no_more_updates(revision):
+    wire, uri = provided(revision, "resources"), "row://1"
+    wire.hub.set_visibility(lambda *about: True, now=0)
+    if revision == NEW:
+        call = wire.start("subscriptions/listen", notifications={"resourceSubscriptions": [uri]})
+    else:
+        call = wire.start("resources/subscribe", uri=uri)
+    wire.respond(call, Provided(Entry("resources", {"name": "r", "uri": uri})))
+    for shown in (True, False):
+        wire.hub.set_visibility(lambda *about, shown=shown: shown, now=wire.now)
+        wire.read(after=1)
+        wire.hub.resource_updated(uri, now=wire.now)
+        assert methods(wire.read(after=1)) == ["notifications/resources/updated"] * shown
