@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from mcp_core.http import HttpSettings
 
     from .aio.asgi import AsgiApp
-    from .extensions.events import Emitter, EventOptions, EventTypes
+    from .extensions.events import Emitter, EventOptions
     from .extensions.skills import SkillFolders
     from .threads.wsgi import WsgiApp
 
@@ -43,7 +43,6 @@ class Server(ServerBase):
     handler's exception. `order="definition"` lists things as they were defined, and not by name.
     """
 
-    _event_types: EventTypes | None = None
     _skills: SkillFolders | None = None
 
     def add_skills(self, folder: str | os.PathLike[str], *, prefix: str = "") -> None:
@@ -65,8 +64,8 @@ class Server(ServerBase):
         meta = apps.view_meta(uri, policy)
 
         def register(function: _F) -> _F:
-            self.add_resource(function, uri, mime_type=apps.MIME_TYPE, meta=meta)
             self._registrations.declare(Extension(apps.IDENTIFIER))
+            self.add_resource(function, uri, mime_type=apps.MIME_TYPE, meta=meta)
             return function
 
         return register
@@ -83,14 +82,9 @@ class Server(ServerBase):
         The function's first parameter is the payload. Any others are a subscription's arguments, or its
         `Principal`, and then it says whether that subscription gets the event.
         """
-        from .extensions.events import EventTypes
-
         if function is None:
             return lambda found: self.event(found, **options)  # type: ignore[call-overload]
-        with self._registrations.lock:
-            if self._event_types is None:
-                self._event_types = EventTypes(self._registrations, self.limits)
-            return self._event_types.add(function, options)
+        return self._registrations.event_types().add(function, options, self.limits)
 
     def route(
         self, path: str, *, methods: Iterable[str] = ("GET",), public: bool = False

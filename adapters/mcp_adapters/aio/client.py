@@ -21,7 +21,6 @@ from ..app.client import ClientBase, ToolCallBase, answer, log
 from ..app.events import Event, EventBuffer, Reader, Readers
 from ..app.operations import Operation, as_method
 from ..app.typed import is_async
-from ..extensions import event_operations
 from ..extensions import operations as extension_operations
 from . import loop
 from .connections import connect
@@ -105,14 +104,15 @@ class Client(ClientBase):
     remove_extension = _awaited(operations.remove_extension)
     request = _awaited(operations.request)
     notify = _awaited(operations.notify)
+    read_list = _awaited(extension_operations.read_list)
     skills = _awaited(extension_operations.skills)
     get_skill = _awaited(extension_operations.get_skill)
     read_skill = _awaited(extension_operations.read_skill)
     read_directory = _awaited(extension_operations.read_directory)
     read_view = _awaited(extension_operations.read_view)
-    event_types = _awaited(event_operations.event_types)
-    subscribe_events = _awaited(event_operations.subscribe_events)
-    unsubscribe_events = _awaited(event_operations.unsubscribe_events)
+    event_types = _awaited(extension_operations.event_types)
+    subscribe_events = _awaited(extension_operations.subscribe_events)
+    unsubscribe_events = _awaited(extension_operations.unsubscribe_events)
     _wait_ready = _awaited(operations.wait_ready)
 
     async def __aenter__(self) -> Self:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .registrations import Registrations
     from .server import ServerBase
 
-_NAMED = ("tools", "prompts")
+_NAMED = ("tools", "prompts", "events")
 """The kinds whose names get a prefix. A URI stays as it is, since results and contents refer to it."""
 
 
@@ -56,6 +56,9 @@ class Mount:
 
     def shows(self, principal: Principal | None, kind: str, item: Object) -> bool:
         """The inner server's rule binds its own things, under their own names."""
+        if kind == "events":
+            name = self.own_event(item["name"])
+            return name is None or self.inner.shows(principal, kind, {**item, "name": name})
         added = {each.name: each for extension in self.inner.declared.values() for each in extension.lists}
         if (listed := KINDS.get(kind) or added.get(kind)) is None:
             return True
@@ -66,6 +69,11 @@ class Mount:
         else:  # It is computed, or on another replica. Where it may be ours, it counts as ours.
             ours = key.startswith(prefix) if prefix else self.inner.computes(kind)
         return not ours or self.inner.shows(principal, kind, {**item, field: key.removeprefix(prefix)})
+
+    def own_event(self, name: str) -> str | None:
+        """The inner server's name for an event type of the outer one, if it is the inner server's."""
+        own, events = name.removeprefix(prefix := self.prefix("events")), self.inner.events
+        return own if name.startswith(prefix) and events is not None and own in events.types else None
 
     def _made(self, entry: Entry) -> bool:
         return isinstance(entry.target, Mounted) and entry.target.mounts[0] is self

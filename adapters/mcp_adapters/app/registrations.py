@@ -22,13 +22,13 @@ from .typed import is_async, signature_of
 if TYPE_CHECKING:
     from mcp_core.bindings.http_server.pages import Route
 
+    from ..extensions.events import EventTypes
     from .computed import Computed
 
 Layer: TypeAlias = tuple[Any, bool | None]
 """A middleware function and whether it is async, or with None the `Mount` that a call enters there."""
 
 _NO_INNER_WIRE = "wire middleware sees all of a server's requests, so it belongs on the outermost server"
-_NO_INNER_EVENTS = "a mount does not carry event types, so they belong on the outermost server"
 _ON_A_LOOP = "run the server on asyncio or trio"
 
 
@@ -50,15 +50,19 @@ class Registrations:
         self._rule: Callable[[Principal | None, str, Object], object] | None = None
         self._computed: dict[tuple[str, str], Computed] = {}
         """By the provider's name and its kind."""
-        self._mounts: tuple[Mount, ...] = ()
-        self._mounted_at: weakref.WeakSet[Mount] = weakref.WeakSet()
+        self.mounts: tuple[Mount, ...] = ()
+        self.mounted_at: weakref.WeakSet[Mount] = weakref.WeakSet()
         """Our lock is always taken before that of a server in which we are mounted."""
         self._methods: dict[str, tuple[Handler, str | None]] = {}
         self.declared: dict[str, Extension] = {}
-        """The extensions that were declared whole, with their methods and lists."""
+        """Skills and Apps, where they are used. A mount carries them."""
+        self.added: dict[str, Extension] = {}
+        """The application's own extensions that were given as values. They stay with this server."""
+        self._items: dict[tuple[str, str], Entry] = {}
+        """The entries of their lists."""
+        self.events: EventTypes | None = None
         self._watchers: list[Callable[[threading.Event], None]] = []
         self._stopped: threading.Event | None = None
-        self._setups: tuple[Callable[[Runtime, float], None], ...] = ()
         self._routes: dict[str, Route] = {}
         self._lifespan: Callable[..., Any] | None = None
         self._instructions = instructions
@@ -67,17 +71,42 @@ class Registrations:
     def put(self, entry: Entry) -> None:
         with self.lock:
             self._admit(_async_parts(entry))
-            for mount, outer in [(mount, mount.outer_entry(entry)) for mount in self._mounted_at]:
+            for mount, outer in [(mount, mount.outer_entry(entry)) for mount in self.mounted_at]:
                 mount.outer.put(outer)
+            old = self.entries.get((entry.kind.name, entry.key))
             self.entries[entry.kind.name, entry.key] = entry
             self.change(lambda hub, now: hub.put(entry, now=now))
+            if _is_of_an_app(entry) or _is_of_an_app(old):
+                self.visibility_changed()
 
     def remove(self, kind: str, key: str) -> bool:
         with self.lock:
-            for mount in self._mounted_at:
+            for mount in self.mounted_at:
                 mount.remove(kind, key)
             self.change(lambda hub, now: hub.remove(kind, key, now=now))
-            return self.entries.pop((kind, key), None) is not None
+            old = self.entries.pop((kind, key), None)
+            if _is_of_an_app(old):
+                self.visibility_changed()
+            return old is not None
+
+    def put_item(self, entry: Entry) -> None:
+        with self.lock:
+            self._items[entry.kind.name, entry.key] = entry
+            self.change(lambda hub, now: hub.put(entry, now=now))
+
+    def remove_item(self, kind: str, key: str) -> bool:
+        with self.lock:
+            self.change(lambda hub, now: hub.remove(kind, key, now=now))
+            return self._items.pop((kind, key), None) is not None
+
+    def add_whole(self, extension: Extension) -> None:
+        with self.lock:
+            extension.check_beside([*self.declared.values(), *self.added.values()])
+            if extension.identifier in self.extensions:
+                self.remove_extension(extension.identifier)
+            self.added[extension.identifier] = extension
+            self.extensions[extension.identifier] = extension.settings
+            self.change(lambda hub, now: hub.add_extension(extension, now=now))
 
     def add_extension(self, identifier: str, settings: Object) -> None:
         with self.lock:
@@ -86,7 +115,7 @@ class Registrations:
 
     def declare(self, extension: Extension) -> None:
         with self.lock:
-            for mount in self._mounted_at:
+            for mount in self.mounted_at:
                 mount.outer.declare(extension)
             self.declared[extension.identifier] = extension
             self.extensions[extension.identifier] = extension.settings
@@ -96,7 +125,7 @@ class Registrations:
         """Call `start` whenever the server begins to run, with an event that is set when it stops."""
         with self.lock:
             self._watchers.append(start)
-            stopped, mounts = self._stopped, list(self._mounted_at)
+            stopped, mounts = self._stopped, list(self.mounted_at)
         for mount in mounts:
             mount.outer.add_watcher(start)
         if stopped is not None:
@@ -104,9 +133,10 @@ class Registrations:
 
     def remove_extension(self, identifier: str) -> None:
         with self.lock:
-            if whole := self.declared.pop(identifier, None):
-                for place in [place for place, each in self.entries.items() if each.kind in whole.lists]:
-                    del self.entries[place]
+            for values, entries in ((self.declared, self.entries), (self.added, self._items)):
+                lists = values.pop(identifier).lists if identifier in values else ()
+                for place in [place for place, each in entries.items() if each.kind in lists]:
+                    del entries[place]
             self.extensions.pop(identifier, None)
             self._methods = {name: got for name, got in self._methods.items() if got[1] != identifier}
             self.notifications = {
@@ -132,20 +162,21 @@ class Registrations:
 
     def add_wire_middleware(self, function: Callable[..., Any]) -> None:
         with self.lock:
-            if self._mounted_at:
+            if self.mounted_at:
                 raise Misuse(_NO_INNER_WIRE)
             self._admit(["the middleware"] if is_async(function) else [])
             self.wire_middleware += ((function, is_async(function)),)
             self.change(lambda hub, now: hub.intercept(now=now))
 
-    def add_setup(self, setup: Callable[[Runtime, float], None]) -> None:
-        """Run `setup` as a step of every runtime, whenever its hub has been filled."""
+    def event_types(self) -> EventTypes:
+        from ..extensions.events import EventTypes
+
         with self.lock:
-            if self._mounted_at:
-                raise Misuse(_NO_INNER_EVENTS)
-            self._setups += (setup,)
-            for runtime in self._runtimes:
-                runtime.submit(functools.partial(setup, runtime))
+            if self.events is None:
+                self.events = EventTypes(self)
+                for runtime in self._runtimes:
+                    runtime.submit(functools.partial(self.events.serve, runtime))
+            return self.events
 
     def set_rule(self, rule: Callable[[Principal | None, str, Object], object]) -> None:
         with self.lock:
@@ -156,10 +187,17 @@ class Registrations:
         if self._restricted:
             self.announce(lambda hub, now: hub.set_visibility(now=now))
 
+    def ties_changed(self) -> None:
+        """Some things are shown or hidden with others, which have changed, here and in any outer server."""
+        with self.lock:
+            self.visibility_changed()
+            for mount in self.mounted_at:
+                mount.outer.ties_changed()
+
     def add_computed(self, name: str, computed: Computed) -> None:
         with self.lock:
             self._admit([f"the computed {computed.kind}"] if computed.is_async else [])
-            for mount in self._mounted_at:
+            for mount in self.mounted_at:
                 mount.outer._add_mounted(mount, name, computed)
             self._computed, self.composed = {**self._computed, (name, computed.kind): computed}, True
             self.change(lambda hub, now: hub.set_provider(name, computed.kind, computed, now=now))
@@ -169,17 +207,20 @@ class Registrations:
         if inner is self or any(each.inner is self for each in inner.all_mounts()):
             raise Misuse("a server cannot be mounted inside itself")
         with inner.lock, self.lock:
-            if inner.wire_middleware or inner._setups:
-                raise Misuse(_NO_INNER_WIRE if inner.wire_middleware else _NO_INNER_EVENTS)
+            if inner.wire_middleware:
+                raise Misuse(_NO_INNER_WIRE)
             self._admit(inner._all_async_parts())
             entries = [mount.outer_entry(entry) for entry in inner.entries.values()]
-            self._mounts, self.composed = (*self._mounts, mount), True
-            inner._mounted_at.add(mount)
+            types = inner.events.under(mount) if inner.events else []
+            self.mounts, self.composed = (*self.mounts, mount), True
+            inner.mounted_at.add(mount)
             self.visibility_changed()  # Before the entries, so that none is ever shown unchecked.
             for extension in inner.declared.values():
                 self.declare(extension)
             for entry in entries:
                 self.put(entry)
+            for each in types:
+                self.event_types().put(each)
             for (name, _), computed in inner._computed.items():
                 self._add_mounted(mount, name, computed)
             for runtime in self._all_runtimes():
@@ -212,15 +253,24 @@ class Registrations:
 
     # For runtimes.
 
+    def visible(self, principal: Principal | None, items: list[tuple[str, Object]]) -> list[bool]:
+        shows: Callable[[str, Object], bool] = functools.partial(self.shows, principal)
+        if self.declared and any(kind in ("resources", "skills") for kind, _ in items):
+            from ..extensions.visibility import TiedRule
+
+            with self.lock:
+                shows = TiedRule(shows, self.entries.values()).shows
+        return [shows(kind, item) for kind, item in items]
+
     def shows(self, principal: Principal | None, kind: str, item: Object) -> bool:
         allowed = self._rule is None or self._rule(principal, kind, item)
-        return bool(allowed) and all(mount.shows(principal, kind, item) for mount in self._mounts)
+        return bool(allowed) and all(mount.shows(principal, kind, item) for mount in self.mounts)
 
     def computes(self, kind: str) -> bool:
         return any(computed.kind == kind for computed in self._computed.values())
 
     def all_mounts(self) -> Iterator[Mount]:
-        for mount in self._mounts:
+        for mount in self.mounts:
             yield mount
             yield from mount.inner.all_mounts()
 
@@ -237,8 +287,8 @@ class Registrations:
         with self.lock:
             watchers = [] if self._stopped else list(self._watchers)
             stopped = self._stopped = self._stopped or threading.Event()
-            entries, extensions, methods = {**self.entries}, {**self.extensions}, {**self._methods}
-            declared = list(self.declared.values())
+            entries, extensions = {**self.entries, **self._items}, {**self.extensions}
+            declared, methods = [*self.declared.values(), *self.added.values()], {**self._methods}
             restricted, computed = self._restricted, self._computed
             self._runtimes.append(runtime)
             runtime.routes.update(self._routes)
@@ -253,12 +303,13 @@ class Registrations:
                     hub.intercept(now=now)
                 for name, kind in {**(before._computed if before else {}), **computed}:
                     hub.set_provider(name, kind, computed.get((name, kind)), now=now)
-                hub.extensions, hub.methods, hub.instructions = extensions, {**methods}, self._instructions
+                hub.extensions, hub.methods, hub.instructions = extensions, {}, self._instructions
                 for extension in declared:
                     hub.add_extension(extension, now=now)
+                hub.methods = {**hub.methods, **methods}
                 hub.replace(entries.values(), now=now)
-                for setup in self._setups:
-                    setup(runtime, now)
+                if self.events is not None:
+                    self.events.serve(runtime, now)
 
             runtime.submit(fill)
         for start in watchers:  # Outside the lock, since one may take that of a mounted server.
@@ -297,14 +348,14 @@ class Registrations:
 
     @property
     def _restricted(self) -> bool:
-        return self._rule is not None or any(mount.inner._restricted for mount in self._mounts)
+        return self._rule is not None or any(mount.inner._restricted for mount in self.mounts)
 
     def _all_runtimes(self) -> list[Runtime]:
-        outer = (runtime for mount in list(self._mounted_at) for runtime in mount.outer._all_runtimes())
+        outer = (runtime for mount in list(self.mounted_at) for runtime in mount.outer._all_runtimes())
         return list(dict.fromkeys([*self._runtimes, *outer]))
 
     def _add_mounted(self, mount: Mount, name: str, computed: Computed) -> None:
-        self.add_computed(f"{self._mounts.index(mount)}/{name}", computed.under(mount))
+        self.add_computed(f"{self.mounts.index(mount)}/{name}", computed.under(mount))
 
     def _all_async_parts(self) -> list[str]:
         servers = [self, *(mount.inner for mount in self.all_mounts())]
@@ -330,6 +381,12 @@ def needs_loop(parts: list[str], remedy: str = _ON_A_LOOP) -> Misuse:
         f"the threads backend has no event loop, and {named} {'is' if len(parts) == 1 else 'are'} async; "
         f"use a plain def, or {remedy}"
     )
+
+
+def _is_of_an_app(entry: Entry | None) -> bool:
+    """Who may see a view depends on the tools that name it."""
+    meta = entry.item.get("_meta") if entry is not None and entry.kind.name == "tools" else None
+    return isinstance(meta, dict) and ("ui" in meta or "ui/resourceUri" in meta)
 
 
 def _start_mounts(runtime: Runtime, now: float) -> None:

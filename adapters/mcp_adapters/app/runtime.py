@@ -144,9 +144,9 @@ class RuntimeBase:
 
     def _check_visibility(self, check: CheckVisibility) -> Step:
         assert self.filled_from is not None
-        shows, visible = self.filled_from.shows, None
+        visible = None
         try:
-            visible = [shows(check.principal, kind, item) for kind, item in check.items]
+            visible = self.filled_from.visible(check.principal, check.items)
         except Exception as error:
             log_failure("the rule of visibility", error)
         return lambda now: self.hub.visibility_checked(check, visible, now=now)

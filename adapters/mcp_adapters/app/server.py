@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, Unpack, overl
 
 import attrs
 
-from mcp_core import Entry, Hub, Limits, Misuse
+from mcp_core import Entry, Extension, Hub, Limits, Misuse
 from mcp_core.errors import check_type
 from mcp_core.limits import DEFAULT_LIMITS
 from mcp_core.protocol.extensions import check_identifier, check_method
-from mcp_core.protocol.lists import kind_named
+from mcp_core.protocol.lists import Kind, kind_named
 from mcp_core.server.request_state import Sealer
 from mcp_core.wire.codec import Object, snapshot
 
@@ -222,8 +222,8 @@ class ServerBase:
     def mount(self, other: ServerBase | ForeignServer, prefix: str = "") -> None:
         """Offer another server's things, live, with its lifespan, its middleware and its rule of visibility.
 
-        Its tools and prompts are named `prefix__name`, and its resources keep their URIs. `other` may be a
-        server of the official SDK or FastMCP.
+        Its tools, prompts and event types are named `prefix__name`, and its resources keep their URIs.
+        `other` may be a server of the official SDK or FastMCP.
         """
         inner: ServerBase = as_server(other)
         check_type("the server to mount", inner, ServerBase)
@@ -232,10 +232,31 @@ class ServerBase:
 
     # Extensions and hooks.
 
-    def add_extension(self, identifier: str, settings: Object | None = None) -> None:
-        """Declare an extension, such as `com.example/search`, to clients that connect from now on."""
-        check_identifier(identifier)
-        self._registrations.add_extension(identifier, snapshot(to_json(settings or {}), self.limits))
+    def add_extension(self, identifier: str | Extension, settings: Object | None = None) -> None:
+        """Declare an extension, such as `com.example/search`, to clients that connect from now on.
+
+        An `Extension` brings its lists and streams too, and starts afresh in the place of any earlier form.
+        """
+        if not isinstance(identifier, Extension):
+            check_identifier(identifier)
+            self._registrations.add_extension(identifier, snapshot(to_json(settings or {}), self.limits))
+        elif identifier.methods or identifier.filters or settings is not None:
+            raise Misuse(
+                "an Extension has its own settings, and on a Server no filters and no methods: "
+                "give those with @server.method"
+            )
+        else:
+            settings = snapshot(identifier.settings, self.limits)
+            self._registrations.add_whole(attrs.evolve(identifier, settings=settings))
+
+    def add_item(self, kind: Kind, item: Object) -> None:
+        """Put an item, in wire form, in a list of an added `Extension`, in the place of any with its key."""
+        with self._registrations.lock:
+            self._registrations.put_item(Entry(self._added_list(kind), to_json(item), limits=self.limits))
+
+    def remove_item(self, kind: Kind, key: str) -> bool:
+        with self._registrations.lock:
+            return self._registrations.remove_item(self._added_list(kind).name, key)
 
     def remove_extension(self, identifier: str) -> None:
         """Withdraw an extension, with its methods and notifications."""
@@ -338,6 +359,11 @@ class ServerBase:
         check_method(name)
         if extension is not None and extension not in self._registrations.extensions:
             raise Misuse(f"the extension {extension!r} is not declared; call add_extension first")
+
+    def _added_list(self, kind: Kind) -> Kind:
+        if not any(kind in extension.lists for extension in self._registrations.added.values()):
+            raise Misuse("give a list_kind of an Extension that has been passed to add_extension")
+        return kind
 
     def _put(self, entry: Entry) -> None:
         self._registrations.put(entry)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import os
 import time
@@ -10,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypedDict, TypeVar
 
 from mcp_core import Action, Limits, Misuse, Principal, ProtocolError
 from mcp_core.extensions.events import IDENTIFIER
-from mcp_core.extensions.events.declaration import INVALID_PARAMS, MODES, POLL
+from mcp_core.extensions.events.declaration import EVENTS, INVALID_PARAMS, MODES, POLL
+from mcp_core.extensions.events.history import Record
 from mcp_core.extensions.events.server import EventServer, EventType, Match
 from mcp_core.wire.codec import Object, decode, encode
 
@@ -19,6 +21,7 @@ from ..app.pool import Pool, SerialThread
 from ..app.typed import Signature, is_async, to_json
 
 if TYPE_CHECKING:
+    from ..app.mounts import Mount
     from ..app.registrations import Registrations
 
 __all__ = ["Emitter", "EventOptions"]
@@ -55,8 +58,7 @@ class Emitter(Generic[_Payload]):
         Give the `id` that the event has at its source, if any, and a repeat of it is dropped.
         """
         id = os.urandom(12).hex() if id is None else id
-        record = self._declared.event(to_json(payload), id=id, wall=time.time())
-        self._types.change(lambda server, now: server.emit(record, now=now))
+        self._types.emit(self._declared.event(to_json(payload), id=id, wall=time.time()))
 
     def remove(self) -> None:
         """Withdraw the event type, and end its subscriptions."""
@@ -64,15 +66,14 @@ class Emitter(Generic[_Payload]):
 
 
 class EventTypes:
-    """All those of one server."""
+    """All those of one server. Each change is passed on to the servers in which it is mounted."""
 
-    def __init__(self, registrations: Registrations, limits: Limits) -> None:
+    def __init__(self, registrations: Registrations) -> None:
+        self.types: dict[str, EventType] = {}
+        """It is replaced and never changed, so that it can be read without the lock."""
         self._registrations = registrations
-        self._limits = limits
-        self._types: dict[str, EventType] = {}
-        registrations.add_setup(self._set_up)
 
-    def add(self, function: Callable[..., Any], options: EventOptions) -> Emitter[Any]:
+    def add(self, function: Callable[..., Any], options: EventOptions, limits: Limits) -> Emitter[Any]:
         if unknown := options.keys() - EventOptions.__optional_keys__:
             choices = ", ".join(sorted(EventOptions.__optional_keys__))
             raise TypeError(f"unknown option {', '.join(sorted(unknown))}; the options are {choices}")
@@ -87,26 +88,65 @@ class EventTypes:
             "_meta": to_json(rest.pop("meta", None)),
         }
         item = {key: value for key, value in item.items() if value is not None}
-        declared = EventType(item, chooser if chooser.needed else None, limits=self._limits, **rest)
-        with self._registrations.lock:
-            self._types = {**self._types, declared.name: declared}
-            self.change(lambda server, now: server.put(declared, now=now))
+        declared = EventType(item, chooser if chooser.needed else None, limits=limits, **rest)
+        if any(mount.own_event(declared.name) for mount in self._registrations.mounts):
+            raise Misuse(f"the event type {declared.name} is that of a mounted server")
+        self.put(declared)
         return Emitter(self, declared)
+
+    def put(self, declared: EventType) -> None:
+        with self._registrations.lock:
+            outer = [(mount, _renamed(declared, mount)) for mount in self._registrations.mounted_at]
+            self.types = {**self.types, declared.name: declared}
+            self._change(lambda server, now: server.put(declared, now=now))
+            for mount, renamed in outer:
+                mount.outer.event_types().put(renamed)
 
     def remove(self, declared: EventType) -> None:
         with self._registrations.lock:
-            if self._types.get(declared.name) is declared:
-                self._types = {name: each for name, each in self._types.items() if each is not declared}
-                self.change(lambda server, now: server.remove(declared.name, now=now))
+            if self.types.get(declared.name) is declared:
+                self._remove(declared.name)
 
-    def change(self, change: Callable[[EventServer, float], None]) -> None:
-        self._registrations.change(lambda hub, now: change(hub.added[IDENTIFIER].methods[POLL], now))
+    def emit(self, record: Record) -> None:
+        with self._registrations.lock:
+            self._change(lambda server, now: server.emit(record, now=now))
+            for mount in self._registrations.mounted_at:
+                if record.event["name"] in self.types:
+                    event = {**record.event, "name": mount.prefix(EVENTS.name) + record.event["name"]}
+                    mount.outer.event_types().emit(record._replace(event=event))
 
-    def _set_up(self, runtime: Runtime, now: float) -> None:
+    def under(self, mount: Mount) -> list[EventType]:
+        """As the outer server of a new mount is to have them. Raises `Misuse` if a name is taken there."""
+        return [_renamed(each, mount) for each in self.types.values()]
+
+    def serve(self, runtime: Runtime, now: float) -> None:
         """A hub that is filled again, as after a reload, keeps its events."""
         added = runtime.hub.added.get(IDENTIFIER)
         server = _Driven(runtime, now) if added is None else added.methods[POLL]
-        server.replace(self._types.values(), now=now)
+        server.replace(self.types.values(), now=now)
+
+    def _remove(self, name: str) -> None:
+        with self._registrations.lock:
+            for mount in self._registrations.mounted_at:
+                mount.outer.event_types()._remove(mount.prefix(EVENTS.name) + name)
+            self.types = {key: each for key, each in self.types.items() if key != name}
+            self._change(lambda server, now: server.remove(name, now=now))
+
+    def _change(self, change: Callable[[EventServer, float], None]) -> None:
+        self._registrations.change(lambda hub, now: change(hub.added[IDENTIFIER].methods[POLL], now))
+
+
+def _renamed(declared: EventType, mount: Mount) -> EventType:
+    name, outer = mount.prefix(EVENTS.name) + declared.name, mount.outer.events
+    if (
+        outer is not None
+        and name in outer.types
+        and not (mount in mount.inner.mounted_at and mount.own_event(name))
+    ):
+        raise Misuse(f"{mount.server!r} is mounted in a server that already has {name} among its events")
+    renamed = copy.copy(declared)
+    renamed.name, renamed.entry = name, declared.entry.renamed(name, declared.entry.target, None, None)
+    return renamed
 
 
 class _Driven(EventServer):

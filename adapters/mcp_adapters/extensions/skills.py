@@ -130,8 +130,6 @@ class SkillFolders:
         for uri, skill in skills.items():
             if old_skills.get(uri) is not skill:
                 self._put(SKILLS, skill.entry)
-        for uri in old_skills.keys() - skills.keys():
-            registrations.remove(SKILLS.name, uri)
         for uri in {**old_files, **files}:
             old, new = old_files.get(uri), files.get(uri)
             if new is None:
@@ -140,6 +138,10 @@ class SkillFolders:
                 self._put(RESOURCES, new.resources[uri])
             if (old and old.contents[uri]) != (new and new.contents[uri]):
                 self._announce(uri)
+        # Last, since a file is hidden with its skill only for as long as that is listed.
+        for uri in old_skills.keys() - skills.keys():
+            registrations.remove(SKILLS.name, uri)
+        registrations.ties_changed()
 
     def _put(self, kind: Kind, item: Object) -> None:
         """A refusal, as from a server that has mounted this one and has the URI, must not stop the rest."""

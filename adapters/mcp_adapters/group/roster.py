@@ -216,7 +216,7 @@ class Roster(Generic[_C]):
         yield from stopping
 
     def _restart(self, name: str) -> Plan[None]:
-        """Cancel a server's calls, close it and start it again. Its subscriptions are kept."""
+        """Cancel a server's calls, close it and start it again. Its subscriptions to resources are kept."""
         self._check_open()
         seat = self._named(name)
         if seat.client is None and seat.member.last_error is not None:

@@ -22,6 +22,7 @@ from mcp_core import (
     Connected,
     ConnectionLost,
     Disconnected,
+    ExtensionAction,
     Failed,
     HttpError,
     Limits,
@@ -80,13 +81,18 @@ class Board:
         self, limits: Limits, name_length: int, lock: threading.RLock, wake: Callable[[], None]
     ) -> None:
         self.lock = lock
+        self._limits = limits
         self.directory = Directory(limits, name_length)
         self.readers = Readers()
         self.wake = wake
         """Makes whoever waits for a server look again."""
 
     def tell(self, server: str, event: Event) -> None:
-        self.readers.put(GroupEvent(server, event))  # type: ignore[arg-type]
+        named: Any = GroupEvent(server, event)
+        if isinstance(event, ExtensionAction):
+            self.readers.keep(named, self._limits)
+        else:
+            self.readers.put(named)
 
     def rebuild(self) -> None:
         for server, change in self.directory.rebuild():

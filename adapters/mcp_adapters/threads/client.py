@@ -17,7 +17,6 @@ from ..app.client import ClientBase, answer
 from ..app.events import Event, EventBuffer, Reader, Readers
 from ..app.operations import Operation, as_method
 from ..app.pool import ThreadGroup
-from ..extensions import event_operations
 from ..extensions import operations as extension_operations
 from . import connections
 from .calls import ToolCall, Waiter, call_plain, check_plain
@@ -82,14 +81,15 @@ class Client(ClientBase):
     remove_extension = _blocking(operations.remove_extension)
     request = _blocking(operations.request)
     notify = _blocking(operations.notify)
+    read_list = _blocking(extension_operations.read_list)
     skills = _blocking(extension_operations.skills)
     get_skill = _blocking(extension_operations.get_skill)
     read_skill = _blocking(extension_operations.read_skill)
     read_directory = _blocking(extension_operations.read_directory)
     read_view = _blocking(extension_operations.read_view)
-    event_types = _blocking(event_operations.event_types)
-    subscribe_events = _blocking(event_operations.subscribe_events)
-    unsubscribe_events = _blocking(event_operations.unsubscribe_events)
+    event_types = _blocking(extension_operations.event_types)
+    subscribe_events = _blocking(extension_operations.subscribe_events)
+    unsubscribe_events = _blocking(extension_operations.unsubscribe_events)
     _wait_ready = _blocking(operations.wait_ready)
 
     def __enter__(self) -> Self:

@@ -22,6 +22,19 @@ def test_list_has_the_skills_and_show_has_one_in_full_as_plain_text(tmp_path):
     assert json.loads(run(tmp_path, "show", URI, "--json").stdout)["frontmatter"]["name"] == "refunds"
 
 
+def test_list_has_the_event_types_with_their_arguments():
+    line = [sys.executable, "-m", "mcp_adapters.cli", "list", "--", *script("our_events.py")]
+    listed = subprocess.run(line, capture_output=True, text=True).stdout.partition("Event types (1)")[2]
+    assert "tick" in listed and "every?:integer" in listed
+
+
+def test_show_has_an_event_types_arguments_and_payload():
+    line = [sys.executable, "-m", "mcp_adapters.cli", "show", "tick", "--", *script("our_events.py")]
+    before, _, payload = subprocess.run(line, capture_output=True, text=True).stdout.partition("Payload")
+    assert "delivered by push or poll" in before and "every" in before
+    assert payload.split()[:2] == ["n", "integer,"]
+
+
 def test_a_name_that_two_skills_have_is_refused_with_their_uris(tmp_path):
     done = run(write(tmp_path, {"a/x/SKILL.md": main("x"), "b/x/SKILL.md": main("x")}), "show", "x")
     assert done.returncode == 1 and "skill://b/x/SKILL.md" in done.stderr

@@ -4,7 +4,6 @@ import enum
 import json
 import subprocess
 import sys
-import threading
 from dataclasses import dataclass
 
 import anyio
@@ -14,6 +13,7 @@ from mcp_adapters import Client, Server, threads
 from mcp_core import Misuse, Principal, RemoteError
 from mcp_core.extensions.events.client import EventReceived, EventsMissed, SubscriptionEnded
 from tests import peers
+from tests.adapters.http_server.hosting import hosted
 
 
 class Outcome(enum.Enum):
@@ -97,23 +97,72 @@ def test_a_function_that_fails_is_logged_and_the_subscriber_hears_of_the_gap(log
     assert "ZeroDivisionError" in logged_errors()
 
 
-def test_replicas_share_the_events_of_many_threads_in_one_order(tmp_path):
-    replicas = [make(store=f"sqlite:///{tmp_path}/store.db") for _ in range(2)]
-    with threads.Client(replicas[0][0]) as one, threads.Client(replicas[1][0]) as other:
-        first, second = one.events(), other.events()
-        cursor = one.subscribe_events("build.done").cursor
-        workers = [
-            threading.Thread(
-                target=lambda n=n: [replicas[n % 2][1].emit(Build(n + 4 * i)) for i in range(25)]
-            )
-            for n in range(1, 5)
-        ]
-        for worker in workers:
-            worker.start()
-        numbers = [event.data["number"] for event in take(first, 100)]
-        other.subscribe_events("build.done", cursor=cursor, mode="poll")
-        assert [event.data["number"] for event in take(second, 100)] == numbers
-    assert sorted(numbers) == list(range(1, 101))
+def test_a_mount_carries_event_types_live_under_its_prefix():
+    (inner, done), middle, outer = make(), Server("middle"), Server("outer")
+    middle.mount(inner, "ci")
+    outer.event(started)  # A client learns of the extension only as it connects.
+    with threads.Client(outer) as client:
+        outer.mount(middle, "acme")
+        events = client.events()
+        client.subscribe_events("acme__ci__build.done", {"outcome": "failed"})
+        done.emit(Build(1, Outcome.PASSED))
+        done.emit(Build(2))
+        [event] = take(events, 1)
+        assert (event.name, event.data["number"]) == ("acme__ci__build.done", 2)
+        inner.event(started)
+        done.remove()
+        assert isinstance(take(events, 1)[0], SubscriptionEnded)
+        names = [each["name"] for each in client.event_types(refresh=True)]
+        assert names == ["acme__ci__started", "started"]
+
+
+def started(build: Build): ...
+
+
+def test_a_mounted_servers_rule_binds_its_own_event_types_and_names_may_not_clash():
+    (inner, _), outer = make(), Server("outer")
+    inner.visible(lambda principal, kind, item: item["name"] == "other")
+    outer.event(started)
+    outer.mount(inner)
+    inner.event(name="other")(started)
+    for clash in (
+        lambda: inner.event(started),
+        lambda: outer.event(name="other")(started),
+        lambda: outer.mount(make()[0]),
+    ):
+        with pytest.raises(Misuse, match="mounted"):
+            clash()
+    with threads.Client(outer) as client:
+        assert [each["name"] for each in client.event_types()] == ["other", "started"]
+        with pytest.raises(RemoteError, match="Unknown event type"):
+            client.subscribe_events("build.done")
+
+
+@pytest.mark.parametrize(
+    ("host", "scheme"), [("starlette", "http"), ("flask", "http"), ("starlette", "ws"), ("threads", "ws")]
+)
+def test_events_are_pushed_and_polled_under_asgi_wsgi_and_websocket(host, scheme):
+    server, done = make()
+    with hosted(host, server) as url, threads.Client(url.replace("http", scheme) + "/mcp") as client:
+        events = client.events()
+        pushed = client.subscribe_events("build.done")
+        cursor = pushed.cursor
+        done.emit(Build(1))
+        assert take(events, 1)[0].subscription is pushed and pushed.mode == "push"
+        polled = client.subscribe_events("build.done", cursor=cursor, mode="poll")
+        assert take(events, 1)[0].subscription is polled
+
+
+def test_a_group_keeps_a_members_events_for_its_next_reader():
+    server, done = make()
+    with threads.ClientGroup({"ci": server}) as group:
+        client = group.servers["ci"].client
+        own = client.events()
+        client.subscribe_events("build.done")
+        done.emit(Build(1))
+        [event] = take(own, 1)
+        client.ping()
+        assert group.events().get(20) == ("ci", event)
 
 
 def test_both_traces_of_a_subscription_replay(tmp_path):
@@ -141,7 +190,6 @@ def test_mistakes_are_refused_where_they_are_made():
         (TypeError, lambda: server.event(lambda: None)),
         (Misuse, lambda: server.event(scalar)),
         (TypeError, lambda: server.event(kept=1)(scalar)),
-        (Misuse, lambda: Server("outer").mount(server, "ci")),
     ]:
         with pytest.raises(error):
             act()

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mcp_core import BadResponse, CallTimeout, HttpError, RemoteError
-from mcp_core.extensions import apps, skills
+from mcp_core.extensions import apps, events, skills
 from mcp_core.protocol.lists import KINDS
 from mcp_core.wire.codec import Object, member
 
@@ -30,8 +30,9 @@ _HEADINGS = {
     "resources": ("Resources", "Type"),
     "resourceTemplates": ("Resource templates", "Type"),
     "skills": ("Skills", "Files"),
+    "events": ("Event types", "Arguments"),
 }
-_KINDS = {**KINDS, "skills": skills.SKILLS}
+_KINDS = {**KINDS, "skills": skills.SKILLS, "events": events.EVENTS}
 _NARROWEST_TEXT = 56
 """The columns that a table needs beside its names. With fewer, the items are stacked instead."""
 _LONGEST_DESCRIPTION = 300
@@ -40,19 +41,12 @@ _LONGEST_DESCRIPTION = 300
 @click.command("list", cls=TargetCommand)
 @with_target
 def command(target: Target, as_json: bool) -> None:
-    """Show a server's tools, prompts, resources, templates and skills."""
+    """Show a server's tools, prompts, resources, templates, skills and event types."""
 
     async def fetch() -> None:
         async with target.connect() as client:
             lists, failures = {}, []
-            readers: list[_Reader] = [
-                client.tools,
-                client.prompts,
-                client.resources,
-                client.resource_templates,
-            ]
-            readers += [client.skills] if skills.IDENTIFIER in client.server_extensions else []
-            for kind, read in zip(_KINDS, readers, strict=False):
+            for kind, read in _readers(client).items():
                 try:
                     listing = await _settled(read)
                 except (BadResponse, CallTimeout, HttpError, RemoteError) as error:
@@ -60,7 +54,7 @@ def command(target: Target, as_json: bool) -> None:
                     if isinstance(error, CallTimeout):
                         break  # A server that hangs would take as long over each of the others.
                     continue
-                lists[kind] = [item.to_wire() for item in listing]
+                lists[kind] = [item if kind == "events" else item.to_wire() for item in listing]
                 if listing.stale:
                     target.reporter.say(f"[warning] The list of {kind} may be incomplete or out of date.")
             if any(lists.values()) or not failures:
@@ -72,6 +66,20 @@ def command(target: Target, as_json: bool) -> None:
                 raise Failure("; ".join(failures))
 
     run(fetch)
+
+
+def _readers(client: Client) -> dict[str, _Reader]:
+    readers: dict[str, _Reader] = {
+        "tools": client.tools,
+        "prompts": client.prompts,
+        "resources": client.resources,
+        "resourceTemplates": client.resource_templates,
+    }
+    if skills.IDENTIFIER in client.server_extensions:
+        readers["skills"] = client.skills
+    if events.IDENTIFIER in client.server_extensions:
+        readers["events"] = client.event_types
+    return readers
 
 
 async def _settled(read: _Reader) -> Listing[Any]:
@@ -134,7 +142,7 @@ def _details(item: Any) -> list[str]:
         case {"arguments": list(arguments)}:
             return [_argument(member(each, "name"), member(each, "required"), "") for each in arguments]
         case {"frontmatter": _, "resources": files}:
-            return [files if files == "dynamic" else str(len(files))]
+            return [files if files == "dynamic" else f"{len(files)} file{'s' * (len(files) != 1)}"]
         case {"mimeType": mime_type}:
             return [one_line(mime_type)]
     return []

@@ -10,7 +10,8 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from mcp_core.extensions import apps
+from mcp_core.extensions import apps, events
+from mcp_core.extensions.events.declaration import modes_of
 from mcp_core.extensions.skills import IDENTIFIER, Skill
 from mcp_core.text import excerpt
 from mcp_core.wire.codec import Object, member
@@ -38,14 +39,15 @@ _RULES = {
     "format": "format {}",
     "pattern": "matching {}",
 }
+_SCHEMAS = (("Arguments", "inputSchema"), ("Result", "outputSchema"), ("Payload", "payloadSchema"))
 _DEEPEST = 8
 
 
 @click.command("show", cls=TargetCommand)
 @with_target
-@click.argument("tool", metavar="TOOL_OR_SKILL")
+@click.argument("tool", metavar="NAME")
 def command(target: Target, tool: str, as_json: bool) -> None:
-    """Show one tool in full, or a skill by its name or URI."""
+    """Show one tool or event type in full, or a skill by its name or URI."""
 
     async def fetch() -> None:
         async with target.connect() as client:
@@ -57,14 +59,21 @@ def command(target: Target, tool: str, as_json: bool) -> None:
                 else:
                     show(Group(*_skill_report(skill, text)))
                 return
-            if found is None:
+            item = await _find_event_type(client, tool) if found is None else found.to_wire()
+            if item is None:
                 raise Failure(f"the server has no tool {excerpt(tool)}{await suggestion(client, tool)}")
             if as_json:
-                write_json(found.to_wire())
+                write_json(item)
             else:
-                show(Group(*_report(found.to_wire())))
+                show(Group(*_report(item)))
 
     run(fetch)
+
+
+async def _find_event_type(client: Client, name: str) -> Object | None:
+    if events.IDENTIFIER not in client.server_extensions:
+        return None
+    return next((each for each in await client.event_types() if each["name"] == name), None)
 
 
 async def _find_skill(client: Client, name: str) -> Skill | None:
@@ -104,9 +113,11 @@ def _report(tool: Object) -> Iterator[RenderableType]:
         hints.append(f"shown with the view {one_line(view)}")
     if not apps.for_model(tool):
         hints.append("only for the app")
+    if modes := modes_of(tool):
+        hints.append(f"an event type, delivered by {' or '.join(modes)}")
     if hints:
         yield Text.assemble("\n", ("Hints: ", "bold"), ", ".join(hints))
-    for heading, key in (("Arguments", "inputSchema"), ("Result", "outputSchema")):
+    for heading, key in _SCHEMAS:
         if key in tool:
             fields = list(_fields(schemas.branches(tool[key], tool[key]), tool[key], 1, set()))
             yield Text(f"\n{heading}", "bold")
