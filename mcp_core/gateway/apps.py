@@ -8,6 +8,7 @@ tools from that host, and sees that a result has text.
 from collections.abc import Collection
 
 from ..extensions import apps
+from ..extensions.apps.tools import with_text
 from ..protocol.extensions import offered
 from ..protocol.lists import TOOLS
 from ..server.call import ServerCall
@@ -17,6 +18,7 @@ from ..server.registry import View
 from ..wire.codec import Object
 from .backend import Backend
 from .connection import Connection
+from .facade import usable_capabilities
 
 
 def declare(hub: Hub, backends: Collection[Backend]) -> None:
@@ -33,16 +35,18 @@ def speak_for(call: ServerCall, connection: Connection) -> None:
     """A connection that has one client declares what that client does, if it is not too late."""
     if connection.dedicated and not connection.session.outbound.ready:
         declared = call.params.get("capabilities") if call.method == "initialize" else call.peer.capabilities
-        settings = apps.SUPPORT[apps.IDENTIFIER] if apps.supported(offered(declared)) else None
+        settings = apps.SUPPORT[apps.IDENTIFIER] if _shows_views(call, declared) else None
         connection.session.set_extension(apps.IDENTIFIER, settings)
 
 
 def result_for(call: ServerCall, result: Object) -> Object:
     """A backend that was told of views may have left all of a result to one."""
     has_view = call.entry is not None and apps.view_uri(call.entry.item)
-    return (
-        apps.with_text(result) if has_view and not apps.supported(offered(call.peer.capabilities)) else result
-    )
+    return with_text(result) if has_view and not _shows_views(call, call.peer.capabilities) else result
+
+
+def _shows_views(call: ServerCall, declared: object) -> bool:
+    return type(declared) is dict and apps.supported(offered(usable_capabilities(call, declared)))
 
 
 def page_for(call: ServerCall, page: Object) -> Object:

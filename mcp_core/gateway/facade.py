@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from ..extensions import apps
+from ..protocol.lists import TOOLS
 from ..protocol.shapes import text_block
 from ..server.call import ServerCall
 from ..server.entry import Entry
@@ -47,6 +49,18 @@ CALL: Object = {
 
 def facade_entries() -> list[Entry]:
     return [Entry("tools", SEARCH, FACADE), Entry("tools", CALL, FACADE)]
+
+
+def usable_capabilities(call: ServerCall, declared: Object) -> Object:
+    """A host finds a view in the listing of the tool that it calls, so behind the facade it shows none."""
+    entry = call.hub.registry.get(TOOLS, CALL["name"])
+    if entry is None or entry.target is not FACADE:
+        return declared
+    groups = {key: declared[key] for key in ("extensions", "experimental") if type(declared.get(key)) is dict}
+    return declared | {
+        key: {name: settings for name, settings in group.items() if name != apps.IDENTIFIER}
+        for key, group in groups.items()
+    }
 
 
 def wrap(params: Object) -> Object:

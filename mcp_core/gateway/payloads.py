@@ -18,6 +18,7 @@ from ..revisions import REVISIONS, newest
 from ..server.call import ServerCall
 from ..wire.codec import Object
 from .backend import Backend
+from .facade import usable_capabilities
 from .naming import unmark
 from .published_list import Route
 from .redaction import redact
@@ -57,7 +58,7 @@ def outgoing_params(call: ServerCall, route: Route) -> Object:
 
 def outgoing_meta(call: ServerCall, info: Object, *, tasks: bool) -> Object:
     """The `_meta` that tells a stateless backend this client's capabilities (2026-07-28, basic/index)."""
-    peer, capabilities = call.peer, call.peer.capabilities
+    peer, capabilities = call.peer, usable_capabilities(call, call.peer.capabilities)
     if not peer.revision.stateless:
         features = ("elicitation", "sampling", "roots")
         capabilities = {key: value for key, value in capabilities.items() if key not in (*features, "tasks")}

@@ -96,7 +96,7 @@ class AppToolHandler(ToolHandler):
     """A tool with a view, whose result must also serve a host that shows none."""
 
     def _result(self, value: Any, call: ServerCall) -> Object:
-        from mcp_core.extensions.apps import with_text
+        from mcp_core.extensions.apps.tools import with_text
 
         return with_text(super()._result(value, call))
 

@@ -4,7 +4,7 @@ The extension has no methods. All of it is `_meta.ui`, on tools and on the conte
 """
 
 from .declaration import IDENTIFIER, MIME_TYPE, SUPPORT, supported
-from .tools import for_app, for_model, tool_meta, view_uri, with_text
+from .tools import for_app, for_model, tool_meta, view_uri
 from .views import AppView, Policy, view_meta
 
 __all__ = [
@@ -19,5 +19,4 @@ __all__ = [
     "tool_meta",
     "view_meta",
     "view_uri",
-    "with_text",
 ]

@@ -84,5 +84,5 @@ def test_a_mistake_in_a_declaration_is_named(make, cause):
 
 
 def test_structured_content_that_stands_alone_is_given_as_text_too():
-    assert apps.with_text({"structuredContent": {"n": 1}})["content"][0]["text"] == '{"n": 1}'
-    assert apps.with_text({"content": []}) == {"content": []}
+    assert apps.tools.with_text({"structuredContent": {"n": 1}})["content"][0]["text"] == '{"n": 1}'
+    assert apps.tools.with_text({"content": []}) == {"content": []}

@@ -312,3 +312,17 @@ def test_the_facade_neither_finds_nor_calls_a_tool_that_is_only_for_the_app(worl
     assert "a__show" in found and "refresh" not in found
     for name in ("a__refresh_a", "refresh_a"):
         assert "There is no tool" in said(host.get("call_tool", "call_tool", {"name": name}))
+
+
+@both_eras
+def test_behind_the_facade_a_host_counts_as_one_without_views(world, era):
+    server, heard = with_app(world.server("a", era)), []
+
+    def handle(call):
+        heard.append(apps.supported(call.peer.capabilities.get("extensions", {})))
+        return {"content": [], "structuredContent": {"bolts": 3}}
+
+    server._handle = handle
+    world.start(server.spec(isolated=True), facade=True)
+    assert said(app_host(world).get("call_tool", "call_tool", {"name": "a__show"})) == '{"bolts": 3}'
+    assert heard == [False]
