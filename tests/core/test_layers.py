@@ -10,6 +10,7 @@ import pytest
 
 import mcp_adapters
 import mcp_core
+from tests.docs import reference
 
 # A part may import only from the rows above its own.
 ROWS = [
@@ -122,6 +123,35 @@ def test_an_extension_imports_only_public_names():
     paths = [path for module, path in MODULES.items() if module.startswith("mcp_core.extensions")]
     assert paths and [n for path in paths for n in private_names(path.read_text(encoding="utf-8"))] == []
     assert list(private_names("from mcp_core import Hub, importlib")) == ["importlib"]
+
+
+CLASSES_OF = {
+    "hub": ["Hub"],
+    "session": ["ClientSession", "ServerSession"],
+    "call": ["Call", "ServerCall"],
+    "opened": ["Call"],
+    "view": ["View"],
+    "entry": ["Entry"],
+    **{attribute: [cls.__name__] for attribute, cls in reference.PARTS.items()},
+}
+"""The extensions name a thing of the core after its class, as in `call.hub.storage`."""
+
+
+def private_members(source):
+    """The members of the core's objects that the source uses, and that docs/reference.md does not promise."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Attribute):
+            owner = getattr(node.value, "id", getattr(node.value, "attr", "")).lstrip("_")
+            promised = [name for cls in CLASSES_OF.get(owner, ()) for name in reference.ONLY[cls].split()]
+            if promised and node.attr not in promised:
+                yield f"{owner}.{node.attr}"
+
+
+def test_an_extension_uses_only_public_members():
+    paths = [path for module, path in MODULES.items() if module.startswith("mcp_core.extensions")]
+    assert [name for path in paths for name in private_members(path.read_text(encoding="utf-8"))] == []
+    source = "self._hub.registry, call.hub.storage.ask, call.hub.storage.settle"
+    assert list(private_members(source)) == ["hub.registry", "storage.settle"]
 
 
 def test_a_server_and_a_client_load_no_extension_until_it_is_used():

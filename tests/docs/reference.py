@@ -17,7 +17,12 @@ import click
 from mcp_adapters.cli.group import group as commands
 from mcp_adapters.extensions.events import EventOptions
 from mcp_core import Limits, models
+from mcp_core.entropy import Entropy
 from mcp_core.extensions.apps import Policy
+from mcp_core.machine.agenda import Agenda
+from mcp_core.machine.link import Link
+from mcp_core.server.replication import Replication
+from mcp_core.server.storage import Storage
 
 from .pages import ROOT
 
@@ -47,6 +52,7 @@ MODULES = [
 # `()` stands for the constructor. A base class that is described too gives its own members.
 MACHINE = "drain deadline handle_timeout"
 ONLY = {
+    "Agenda": "now emit filters",
     "Auth": "store",
     "Authorizer": "()",
     "Call": "id method params tool status outcome progress task_id tag",
@@ -54,10 +60,14 @@ ONLY = {
     f"connection_lost data_to_send {MACHINE}",
     "ClientSession": "() server closed connection_made connection_lost receive request_failed request "
     "call_tool resume_task read_list read_resource subscribe unsubscribe ping wait_ready cancel respond "
-    f"watch set_roots set_log_level set_extension notify close {MACHINE}",
+    "watch set_roots set_log_level set_extension add_extension notify close "
+    f"open_call end_call capabilities agenda entropy limits {MACHINE}",
     "Command": "()",
-    "Entry": "() key item target",
+    "Entropy": "token backoff",
+    "Entry": "() key item target scopes",
     "Errand": "flow attended cancelled finish",
+    "EventClient": "() subscribe unsubscribe",
+    "EventType": "() name event",
     "Exchange": "status response_headers streaming made_progress",
     "Extension": "()",
     "Fetch": "address may_have_arrived receive_head",
@@ -70,10 +80,12 @@ ONLY = {
     "HttpSettings": "()",
     "Hub": "() standalone put remove replace resource_updated complete_elicitation set_extension set_method "
     "intercept set_visibility visibility_checked view set_provider list_changed add_extension broadcast "
+    "agenda entropy limits storage cluster on_close wall_clock "
     f"set_wall_clock observe stored store_failed close {MACHINE}",
     "Introspection": "()",
     "JwtVerifier": "()",
     "Kind": "name method key",
+    "Link": "congested",
     "Listing": "stale version",
     "ModelError": "problem path",
     "Peer": "revision capabilities info instructions log_level",
@@ -83,29 +95,38 @@ ONLY = {
     "Principal": "()",
     "Protection": "()",
     "Question": "kind method params call tag",
+    "Replication": "on tell",
     "Revision": "name stateless",
     "ServerCall": "session id method params meta arguments entry target peer principal round answers state "
-    "headers via aborted ended lookup view tag",
+    "headers via aborted ended lookup view hub link tag",
     "ServerSession": "() id peer closed receive postpone respond progress log notify start_task "
     f"interrupt_stream now pass_request conclude pass_response abort finish close {MACHINE}",
     "SimulatedStore": "delay failure values",
     "Site": "at",
     "StaticTokens": "()",
+    "Storage": "ask",
+    "Subscription": "name arguments cursor mode opened",
     "Tcp": "host port tls_name tunnel public_only check_resolved tunnel_is_open",
-    "View": "shows get each resolve",
+    "Timer": "() start stop running",
+    "View": "shows get each resolve current",
     "Url": "scheme host port path absolute",
 }
 MADE_BY_THE_LIBRARY = {
     "BlockingContext",
     "Connection",
     "Context",
+    "Emitter",
     "Events",
     "GroupEvents",
     "Listing",
     "Request",
+    "Skill",
+    "SkillFile",
     "Stream",
     "ToolCall",
 }
+PARTS = {"agenda": Agenda, "entropy": Entropy, "storage": Storage, "cluster": Replication, "link": Link}
+"""What an extension reaches through a hub, a session or a call, by the attribute that has it."""
 INNER_ARGUMENTS = {"agenda", "reader", "transport", "ServerSession.link"}
 
 
@@ -125,7 +146,8 @@ def parameters(function):
     """Names, kinds and defaults, with `**options` spelt out."""
     shown, owner = [], function.__qualname__.partition(".")[0]
     for each in inspect.signature(function).parameters.values():
-        if {each.name, f"{owner}.{each.name}"} & {"self", *INNER_ARGUMENTS}:
+        inner = {each.name, f"{owner}.{each.name}"} & INNER_ARGUMENTS and owner != "Timer"
+        if each.name == "self" or inner:
             continue
         if each.kind is each.VAR_KEYWORD and "Unpack" in str(each.annotation):
             hint = each.annotation
@@ -258,6 +280,19 @@ def public_classes():
     return [thing for m in modules for name in m.__all__ if inspect.isclass(thing := getattr(m, name))]
 
 
+def describe_parts(said):
+    lines = [
+        "## The parts of a machine",
+        "",
+        "An [extension](extensions.md) reaches these as attributes of a hub, a session or a call. "
+        "Their classes are not public.",
+        "",
+    ]
+    for attribute, cls in PARTS.items():
+        lines += [f"- **`{attribute}`**", *describe_class(cls.__name__, cls, said)[1:]]
+    return "\n".join(lines) + "\n"
+
+
 def describe_commands():
     lines = ["## `mcp-sansio`", "", "[Command line](cli.md) explains these.", ""]
     context = click.Context(commands)
@@ -274,7 +309,7 @@ def rewritten():
     sections = {path: describe_module(path, homes, said) for path in MODULES}
     in_order = sorted(sections, key=lambda path: not path.startswith("mcp_adapters"))
     head = PAGE.read_text(encoding="utf-8").partition(START)[0]
-    return "\n".join([head + START, *map(sections.get, in_order), describe_commands()])
+    return "\n".join([head + START, *map(sections.get, in_order), describe_parts(said), describe_commands()])
 
 
 if __name__ == "__main__":
