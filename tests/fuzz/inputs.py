@@ -6,6 +6,7 @@ import random
 import time
 import zlib
 
+from mcp_core.wire.codec import DecodeError, decode
 from tests.machines.spoiling import MISSING, ODD_VALUES, places
 
 LONG = 60_000
@@ -58,6 +59,17 @@ def text(data):
 
 def as_json(value):
     return json.dumps(value, separators=(",", ":")).encode()
+
+
+def values(data, count):
+    """So many lines, each as a peer's JSON would be read. One that cannot be read is an empty object."""
+    found = []
+    for line in fields(data, count):
+        try:
+            found.append(decode(line))
+        except DecodeError:
+            found.append({})
+    return found
 
 
 def spoil_json(data, chance):

@@ -18,6 +18,8 @@ from .declaration import IDENTIFIER, event_problem
 from .history import History, Record
 
 _FORMAT = 1
+_MOST_EVENTS = 2**62
+"""A cursor cannot name a much later event, so a reader would report one gap after another."""
 
 
 class Batch(NamedTuple):
@@ -43,7 +45,8 @@ def read_batch(data: bytes | None) -> Batch | None:
         match json.loads(data or b""):
             case {"format": 1, "epoch": str(epoch), "number": int(n), "start": int(start), "records": rows}:
                 records = [Record(event, float(at), int(size)) for event, at, size in rows]
-                if start >= 0 and not any(event_problem(record.event) for record in records):
+                usable = not any(event_problem(record.event) for record in records)
+                if usable and 0 <= start < _MOST_EVENTS and "." not in epoch:
                     return Batch(epoch, n, start, records)
     except (ValueError, TypeError, OverflowError, RecursionError):
         pass

@@ -23,7 +23,8 @@ WORDS = [
 
 def seeds():
     yield from (HISTORY.cursor(number).encode() for number in (0, 7, 12, 13))
-    yield write_batch(Batch("epoch", 3, 10, RECORDS[10:]))
+    yield from (write_batch(Batch("epoch", 3, start, RECORDS[10:])) for start in (10, 10**20))
+    yield write_batch(Batch("a.b", 3, 10, RECORDS[10:]))
 
 
 def check(data):
@@ -35,3 +36,6 @@ def check(data):
     if (batch := read_batch(data)) is not None:
         assert write_batch(read_batch(write_batch(batch))) == write_batch(batch)
         assert batch.start >= 0 and all(type(record.event.get("data")) is dict for record in batch.records)
+        replica = History(HUB, lambda: None)
+        replica._extend(batch.epoch, batch.start, batch.records)
+        assert replica.locate(replica.cursor(replica.end)) == (replica.end, False)
