@@ -2,13 +2,16 @@
 
 import json
 import math
+import re
+
+import pytest
 
 from mcp_core import CallError, Limits
 from mcp_core.text import printable
-from mcp_core.wire.codec import DecodeError, canonical, decode, encode
+from mcp_core.wire.codec import _STRETCH, DecodeError, canonical, check_values, decode, encode
 from mcp_core.wire.envelope import IncomingRequest, IncomingResponse, Malformed, parse
 from mcp_core.wire.frames import read
-from tests.fuzz.inputs import as_json
+from tests.fuzz.inputs import as_json, chances
 
 LIMITS = Limits(nesting=8)
 WORDS = [
@@ -52,7 +55,18 @@ def check(data):
     assert decode(canonical(value)) == value
     if type(value) is dict:
         assert canonical(dict(reversed(value.items()))) == canonical(value)
+    _check_count(data)
     _check_envelope(value)
+
+
+def _check_count(data):
+    """The limit on values falls just where it says, also when the text is scanned in stretches."""
+    count = len(re.sub(rb'"(?:[^"\\]|\\.)*+"|[^",{\[]++', b"", data))
+    padded = b" " * (_STRETCH - chances(data).randrange(len(data) + 1) % _STRETCH) + data
+    check_values(padded, count)
+    if count:
+        with pytest.raises(DecodeError, match="message_values"):
+            check_values(padded, count - 1)
 
 
 def _check_envelope(message):
