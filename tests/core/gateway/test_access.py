@@ -93,13 +93,13 @@ def test_no_spelling_or_template_leads_to_a_hidden_resource(world, client_era):
     assert len(server.received("resources/read")) == 3
 
 
-def test_a_uri_is_not_allowed_for_what_it_might_mean(world):
+def test_what_a_uri_might_mean_can_deny_it_but_not_allow_it(world):
     """If `link` is a link, the backend's `link/..` is not the root."""
     server = world.server()
     server.resource("file:///pub/a")
-    world.start(policy=access(rule("file:///pub/*")))
+    world.start(policy=access(rule("file:///pub/*", "file:///pub/key")))
     host = world.host()
-    for uri in ("file:///pub/unlisted", "file:///link/../pub/a"):
+    for uri in ("file:///pub/unlisted", "file:///link/../pub/a", "file:///pub/b%5C..%5Ckey"):
         assert "not found" in refusal(host, "resources/read", uri=uri)[1].lower()
     assert [each["params"]["uri"] for each in server.received("resources/read")] == ["file:///pub/unlisted"]
 
