@@ -7,7 +7,7 @@ used: a host waits for everything that `serve` imports.
 import importlib
 import io
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import click
 
@@ -33,6 +33,19 @@ _COMMANDS = (
 )
 
 
+class _Formatter(click.HelpFormatter):
+    """On a narrow terminal, each description goes below its name and not beside it."""
+
+    def write_dl(self, rows: Iterable[tuple[str, str]], col_max: int = 30, col_spacing: int = 2) -> None:
+        rows = list(rows)
+        room = self.width - min(max(len(name) for name, _ in rows), col_max)
+        super().write_dl(rows, col_max if room >= 38 else 1, col_spacing)
+
+
+class _Context(click.Context):
+    formatter_class = _Formatter
+
+
 class _Commands(click.Group):
     """A group that imports each command only when it is needed."""
 
@@ -43,6 +56,7 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"{__package__}.commands.{cmd_name}").command
+        command.context_class = _Context
         return command
 
     def resolve_command(

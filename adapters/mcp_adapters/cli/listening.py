@@ -30,5 +30,5 @@ transport_option = click.option(
     "transports",
     multiple=True,
     type=click.Choice(["http", "sse", "websocket"]),
-    help="Serve only this one. Repeatable; all by default.",
+    help="Serve only this one. Repeatable. By default all are on, or for another SDK's server only http.",
 )

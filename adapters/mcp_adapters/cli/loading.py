@@ -16,6 +16,9 @@ from ..server import Server
 from .output import Failure, sentence, sole
 from .takeover import not_serving, own_apps, skipped_guards, taking_over
 
+_SPAWNED_MAIN = "__mp_main__"
+"""The name under which a process that `multiprocessing` spawns runs the file of its parent's `__main__`."""
+
 
 class ServerFile:
     """`FILE` or `FILE:NAME`. As under `python FILE`, it can import the modules beside it.
@@ -33,7 +36,7 @@ class ServerFile:
         self._search_path = [self.folder]
         stem = os.path.splitext(os.path.basename(self.path))[0]
         # Its own name lets its neighbours import it, but must not displace a module that we rely on.
-        self.module_name = stem if _is_free(stem) else "__mcp_server__"
+        self.module_name = stem if _is_free(stem) else _SPAWNED_MAIN
         member = _dotted_name(os.path.realpath(self.path))
         self._in_package = member is not None
         if member is not None:
@@ -77,6 +80,8 @@ class ServerFile:
     def _run(self, source: bytes) -> types.ModuleType:
         module = sys.modules[self.module_name] = types.ModuleType(self.module_name)
         module.__file__ = self.path
+        if self.module_name == _SPAWNED_MAIN:
+            sys.modules["__main__"] = module
         exec(compile(source, self.path, "exec", dont_inherit=True), vars(module))
         return module
 
@@ -104,7 +109,7 @@ class ServerFile:
 
     def failure(self, error: BaseException) -> Failure:
         error = sole(error)
-        what = sentence(error)
+        what = sentence(error) + sdk_advice(error)
         if isinstance(error, SyntaxError):
             what = f"{type(error).__name__}: {printable(str(error.msg))}"
         if not (places := self.places(error)):
@@ -147,6 +152,17 @@ class ServerFile:
             example = f"{self.label}:{next(iter(servers))}"
             raise Failure(f"{self.label} has several servers ({listed}); name one, as in {example}")
         return next(iter(servers.values()))
+
+
+def sdk_advice(error: BaseException) -> str:
+    """Many servers of the SDK 1.x allow any later version, and so get one that breaks them."""
+    if isinstance(error, ImportError):
+        module = error.name or ""
+    else:
+        module = type(error.obj).__module__ if isinstance(error, AttributeError) else ""
+    if module.partition(".")[0] != "mcp" or "mcp.server.mcpserver" not in sys.modules:
+        return ""
+    return "" if "mcp<2" in str(error) else "; if it is written for the SDK 1.x, run: pip install 'mcp<2'"
 
 
 def _is_free(name: str) -> bool:

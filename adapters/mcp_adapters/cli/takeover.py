@@ -29,7 +29,8 @@ from .output import Failure
 if TYPE_CHECKING:
     from ..sdks.server import SdkServer
 
-Serve: TypeAlias = "Callable[[SdkServer], Awaitable[None]]"
+Serve: TypeAlias = "Callable[[SdkServer, bool], Awaitable[None]]"
+"""Takes the server, and whether its program chose stdio."""
 
 _OWN_APP = (
     *APP_BUILDERS,
@@ -40,9 +41,26 @@ _OWN_APP = (
 _GUARDS = ("middleware", "uvicorn_config")
 """The arguments by which FastMCP's `run` puts something of the program's own in front of the server."""
 _LATE_GUARDS = ("auth", "_token_verifier", "add_middleware", "middleware")
-_STDIO = object()
-"""Stands for the streams of standard input and output."""
+_OWN_STREAMS = (
+    "the program handles the messages on stdio itself, and we would go round that code; "
+    "mcp-sansio gateway can serve it as it is"
+)
 _serve: Serve | None = None
+_failures: list[Exception] = []
+"""What went wrong on our side of the program, which may catch it and say something else, or nothing."""
+
+
+class _Stdio:
+    """Stands for the streams of standard input and output, which the program may only pass on."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise _noted(Failure(_OWN_STREAMS))
+
+    def __aiter__(self) -> Any:
+        raise _noted(Failure(_OWN_STREAMS))
+
+
+_STDIO = _Stdio()
 
 
 @contextlib.contextmanager
@@ -58,9 +76,12 @@ def taking_over(serve: Serve | None) -> Iterator[None]:
         yield
     finally:
         _serve = before
+        if _failures and before is None:
+            first, _failures[:] = _failures[0], []
+            raise first from None
 
 
-async def not_serving(server: SdkServer) -> None:
+async def not_serving(server: SdkServer, on_stdio: bool) -> None:
     """For `taking_over`, while a file is only being loaded."""
 
 
@@ -103,6 +124,20 @@ def _adopt(server: Any, options: Any, arguments: dict[str, Any]) -> SdkServer:
     return adopted
 
 
+async def _take(server: Any, options: Any, arguments: dict[str, Any], *, on_stdio: bool) -> None:
+    assert _serve is not None
+    try:
+        await _serve(_adopt(server, options, arguments), on_stdio)
+    except Exception as error:
+        _noted(error)
+        raise
+
+
+def _noted(error: Exception) -> Exception:
+    _failures.append(error)
+    return error
+
+
 def _wrap_stdio(module: Any) -> None:
     original = module.stdio_server
 
@@ -122,10 +157,12 @@ def _wrap_low_level(module: Any) -> None:
     ) -> Any:
         if read_stream is not _STDIO or _serve is None:
             return await original(self, read_stream, write_stream, initialization_options, *args, **more)
+        if write_stream is not _STDIO:
+            raise _noted(Failure(_OWN_STREAMS))
         # A subclass may have come this way, and only the outer object knows of its authorization.
         outer = tuple(filter(None, (_loaded_class(name) for name in CLASSES if name != LOW_LEVEL)))
         owners = (one for one in gc.get_objects() if issubclass(type(one), outer) and low_level(one) is self)
-        await _serve(_adopt(next(owners, self), initialization_options, {}))
+        await _take(next(owners, self), initialization_options, {}, on_stdio=True)
 
     module.Server.run = run
 
@@ -136,12 +173,12 @@ def _loaded_class(name: str) -> Any:
 
 
 def _wrap_high_level(name: str, module: ModuleType) -> None:
-    def wrapped(original: Any) -> Any:
+    def wrapped(original: Any, on_stdio: bool) -> Any:
         @functools.wraps(original)
         async def run(self: Any, *args: Any, **options: Any) -> Any:
             if _serve is None:
                 return await original(self, *args, **options)
-            await _serve(_adopt(self, None, options))
+            await _take(self, None, options, on_stdio=on_stdio)
 
         return run
 
@@ -158,7 +195,7 @@ def _wrap_high_level(name: str, module: ModuleType) -> None:
     server.run = run_unless_loading
     for method in ("run_stdio_async", *HTTP_RUNNERS):
         if hasattr(server, method):
-            setattr(server, method, wrapped(getattr(server, method)))
+            setattr(server, method, wrapped(getattr(server, method), method not in HTTP_RUNNERS))
 
 
 def _wrap_uvicorn(module: Any) -> None:
@@ -167,10 +204,8 @@ def _wrap_uvicorn(module: Any) -> None:
     @functools.wraps(original)
     async def serve(*args: Any, **options: Any) -> Any:
         if _serve and any(foreign_class(one) for one in gc.get_objects()):
-            raise Failure(
-                "the program serves an ASGI app of its own, whose protection would be lost; "
-                "have it choose stdio, or run it as it is"
-            )
+            reason = "the program serves an ASGI app of its own, whose protection would be lost"
+            raise _noted(Failure(f"{reason}; have it choose stdio, or run it as it is"))
         return await original(*args, **options)
 
     module.Server.serve = serve

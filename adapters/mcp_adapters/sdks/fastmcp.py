@@ -9,6 +9,7 @@ from typing import Any
 
 from mcp.server.auth.middleware.bearer_auth import BearerAuthBackend
 
+from mcp_core.bindings.http_server.settings import ENDPOINT
 from mcp_core.wire.codec import Object
 
 from ..stdio import claim_stdio
@@ -67,10 +68,13 @@ class FastMcp(OfficialV2):
             return None
         known = (_auth.TokenVerifier, _auth.RemoteAuthProvider)
         plain = isinstance(auth, known) and type(auth).get_middleware is _auth.AuthProvider.get_middleware
-        url = auth._get_resource_url("/mcp")
+        if plain:  # Some verifiers check a token's audience only once their routes have been made.
+            auth.get_routes(mcp_path=ENDPOINT)
+        url = auth._get_resource_url(ENDPOINT)
         return Authorization(
             BearerAuthBackend(auth),
             list(auth.required_scopes),
+            list(auth.challenge_scopes or getattr(auth, "scopes_supported", ())),
             [str(issuer) for issuer in getattr(auth, "authorization_servers", ())],
             url and str(url),
             None if plain else f"its auth, a {type(auth).__name__}, does more than check tokens",

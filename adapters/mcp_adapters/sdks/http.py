@@ -12,13 +12,14 @@ from starlette.requests import Request as StarletteRequest
 
 from mcp_core import Misuse, Principal, ProtocolError
 from mcp_core.errors import INVALID_REQUEST
+from mcp_core.wire.codec import encode
 
 from .sdk import Authorization
 
 if TYPE_CHECKING:
     from collections.abc import Awaitable, Callable, Mapping
 
-    from mcp_core.http import HttpSettings
+    from mcp_core.http import HttpServer, HttpSettings
 
     from ..app.routes import Request, Response
 
@@ -73,15 +74,29 @@ def protected(settings: HttpSettings, authorization: Authorization) -> HttpSetti
         claims.token = token
         subject = getattr(found, "subject", None) or claims.get("sub") or found.client_id
         issuer = str(claims.get("iss", ""))
-        return Principal(
-            str(subject), issuer, found.client_id, found.scopes, claims, found.expires_at or None
-        )
+        # The door requires what it tells clients to ask for, so those stand for the scopes that are needed.
+        scopes = {*found.scopes, *door} if set(found.scopes).issuperset(authorization.scopes) else ()
+        return Principal(str(subject), issuer, found.client_id, scopes, claims, found.expires_at or None)
 
     if settings.protection is not None:
         raise Misuse("this server checks tokens itself, so it takes no other protection")
-    protection = Protection(verify, scopes=authorization.scopes, authorization_servers=authorization.issuers)
+    door = authorization.asked or authorization.scopes
+    protection = Protection(verify, scopes=door, authorization_servers=authorization.issuers)
     url: Any = settings.public_url or authorization.url
     return attrs.evolve(settings, protection=protection, public_url=url)
+
+
+def describe(http: HttpServer, authorization: Authorization) -> None:
+    """Name the resource as the server does (RFC 9728). We would add /mcp to a bare origin, and it may refuse
+    a token for that.
+    """
+    from mcp_core.bindings.http_server.pages import Page
+    from mcp_core.oauth.server.addresses import metadata_paths
+
+    document = {"resource": authorization.url, "authorization_servers": authorization.issuers}
+    body = encode(document | ({"scopes_supported": authorization.asked} if authorization.asked else {}))
+    for path in metadata_paths(http.settings).keys() & http.pages.keys():
+        http.pages[path] = Page(lambda exchange: exchange.respond(200, body), public=True)
 
 
 def route_function(

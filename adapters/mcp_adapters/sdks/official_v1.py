@@ -28,7 +28,7 @@ class OfficialV1(Sdk):
 
     def __init__(self, server: Any, options: Any) -> None:
         super().__init__(server, options)
-        need(self.low, "request_handlers", "notification_handlers", "lifespan")
+        need(self.low, "request_handlers", "notification_handlers", "lifespan", "_tool_cache")
         need(_mcp, "McpError")
         need(_mcp.ServerSession, "_client_params")
         need(_low, "request_ctx", "Experimental", "ServerMessageMetadata")
@@ -39,6 +39,12 @@ class OfficialV1(Sdk):
 
     def connect(self, caller: Caller, state: Any) -> _Connection:
         return _Connection(self.low, _Session(caller, self.options), state)
+
+    def input_schema(self, name: str) -> Object | None:
+        if self.server is not self.low and (tool := self.server._tool_manager.get_tool(name)):
+            return dict(tool.parameters)
+        listed = self.low._tool_cache.get(name)
+        return None if listed is None else dict(listed.inputSchema)
 
     def error(self, code: int, message: str, data: Any = None) -> Exception:
         error: Exception = _mcp.McpError(_types.ErrorData(code=code, message=message, data=data))

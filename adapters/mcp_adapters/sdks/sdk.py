@@ -24,8 +24,12 @@ class Authorization(NamedTuple):
     backend: Any
     """The SDK's `BearerAuthBackend`."""
     scopes: list[str]
+    """Those that every token needs."""
+    asked: list[str]
+    """Those that a client is told to ask for. An issuer may know them by other names than its tokens do."""
     issuers: list[str]
     url: str | None
+    """The resource that its tokens are for."""
     obstacle: str | None
     """Why we cannot serve HTTP with it, if we cannot."""
 
@@ -103,6 +107,7 @@ class Sdk:
         return Authorization(
             BearerAuthBackend(verifier, **audience),
             settings.required_scopes or [],
+            getattr(settings, "scopes_supported", None) or settings.required_scopes or [],
             [str(settings.issuer_url)],
             url and str(url),
             "it is its own authorization server (auth_server_provider)" if issues else None,
@@ -130,7 +135,7 @@ def recognised(*tested: str) -> Iterator[None]:
         found = " and ".join(f"{name} {version(name)}" for name in {each.split()[0]: 0 for each in tested})
         raise Misuse(
             f"this server cannot be run, since the insides of {found} are not as expected ({error}); "
-            f"the tested versions are {' and '.join(tested)}"
+            f"the tested versions are {' and '.join(tested)}, and mcp-sansio gateway serves any other"
         ) from error
 
 

@@ -56,7 +56,7 @@ def _sdk_of(server: Any, options: Any) -> Sdk:
     old = hasattr(low_level(server), "request_handlers")
     if foreign_class(server) == FASTMCP:
         if old:
-            raise TypeError("this FastMCP is built on the SDK 1.x")
+            raise TypeError("it is older than FastMCP 4")
         from .fastmcp import FastMcp
 
         return FastMcp(server, options)
@@ -131,7 +131,9 @@ class SdkServer(Server):
         for route in reversed(self._sdk.routes()):
             try:
                 function = route_function(route, self._authorization)
-                self.route(route.path, methods=route.methods - {"OPTIONS"}, public=True)(function)
+                # Its own verifier leaves its routes open. Tokens that the operator adds guard everything.
+                public = self._authorization is not None
+                self.route(route.path, methods=route.methods - {"OPTIONS"}, public=public)(function)
             except Misuse as error:
                 log.warning("The route %s is not served: %s", getattr(route, "path", route), error)
 
@@ -146,13 +148,10 @@ class SdkServer(Server):
         return super()._mount_in(outer, prefix)
 
     def _new_http(self, hub: Hub, settings: HttpSettings | None) -> HttpServer:
-        return super()._new_http(hub, self._http_settings(settings))
-
-    def _http_settings(self, settings: HttpSettings | None) -> HttpSettings:
-        """Settings that protect the server as its own SDK would. Raises `Misuse` if there are none."""
+        """One that protects the server as its own SDK would. Raises `Misuse` if none can."""
         from mcp_core.http import HttpSettings
 
-        from .http import protected
+        from .http import describe, protected
 
         if self.obstacles:
             raise Misuse(
@@ -161,7 +160,12 @@ class SdkServer(Server):
             )
         settings = settings or HttpSettings()
         settings = attrs.evolve(settings, transports=settings.transports or frozenset({"http"}))
-        return settings if self._authorization is None else protected(settings, self._authorization)
+        if (authorization := self._authorization) is None:
+            return super()._new_http(hub, settings)
+        http = super()._new_http(hub, protected(settings, authorization))
+        if authorization.url is not None and settings.public_url is None:
+            describe(http, authorization)
+        return http
 
 
 @attrs.frozen

@@ -146,3 +146,23 @@ def test_a_client_stays_through_edits_and_hears_what_changed(backend, revision, 
 
         process.send_signal(signal.SIGINT)
         assert process.wait() == 0
+
+
+POOL = """
+import concurrent.futures, multiprocessing
+
+def square(n):
+    return n * n
+
+@server.tool
+def pooled() -> str:
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return str(pool.submit(square, 7).result())
+"""
+
+
+@pytest.mark.parametrize("name", ["my-app.py", "app.v2.py"])
+def test_a_handler_can_use_a_spawned_pool_whether_or_not_its_file_can_be_imported(tmp_path, name):
+    (tmp_path / name).write_text(HEAD + POOL)
+    done = run("call", "pooled", "--", *CLI, "serve", str(tmp_path / name))
+    assert (done.returncode, done.stdout) == (0, "49\n"), done.stderr

@@ -5,9 +5,11 @@ import contextlib
 import contextvars
 import os
 import warnings
+from typing import Annotated
 
 from mcp import types
-from pydantic import BaseModel
+from mcp.shared.exceptions import UrlElicitationRequiredError
+from pydantic import BaseModel, Field
 from starlette.responses import JSONResponse
 
 warnings.simplefilter("ignore")
@@ -27,6 +29,7 @@ async def lifespan(server):
 options = {"instructions": "Buy things.", "lifespan": lifespan, "website_url": "https://shop.example/"}
 if SDK == "fastmcp":
     from fastmcp import Context, FastMCP
+    from fastmcp.server.auth import RemoteAuthProvider
     from fastmcp.server.auth.providers.in_memory import InMemoryOAuthProvider
     from fastmcp.server.auth.providers.jwt import StaticTokenVerifier
     from fastmcp.server.dependencies import get_access_token
@@ -35,6 +38,9 @@ if SDK == "fastmcp":
     tokens = {name: {"client_id": name, "scopes": ["buy"]} for name in ("ann", "bob")}
     tokens["weak"] = {"client_id": "weak", "scopes": []}
     auth = {"tokens": StaticTokenVerifier(tokens, required_scopes=["buy"]), "issuer": InMemoryOAuthProvider()}
+    auth["remote"] = RemoteAuthProvider(
+        auth["tokens"], ["https://issuer.example"], "https://shop.example", challenge_scopes=["api://buy"]
+    )
     mcp = FastMCP("shop", version="7", auth=auth.get(AUTH), list_page_size=5, **options)
     low = mcp._mcp_server
 
@@ -60,9 +66,12 @@ else:
                 return AccessToken(token=token, client_id=token, scopes=[] if token == "weak" else ["buy"])
 
     if AUTH:
-        options["token_verifier" if AUTH == "tokens" else "auth_server_provider"] = Verifier()
+        options["auth_server_provider" if AUTH == "issuer" else "token_verifier"] = Verifier()
         options["auth"] = AuthSettings(
-            issuer_url="https://issuer.example", resource_server_url=None, required_scopes=["buy"]
+            issuer_url="https://issuer.example",
+            resource_server_url="https://shop.example" if AUTH == "remote" else None,
+            required_scopes=["buy"],
+            **({"scopes_supported": ["api://buy"]} if (SDK, AUTH) == ("v2", "remote") else {}),
         )
     if SDK == "v2":
         from mcp.server.mcpserver import Context, MCPServer
@@ -134,6 +143,23 @@ async def interview(ctx: Context) -> str:
         ctx.session.create_message([hello], max_tokens=5), ctx.session.list_roots()
     )
     return f"{size} {sampled.content.text} {roots.roots[0].uri}"
+
+
+@mcp.tool()
+async def pay(ctx: Context) -> str:
+    seen["runs"] += 1
+    return (await ctx.session.elicit_url("Pay here.", "https://pay.example/1", "payment")).action
+
+
+@mcp.tool()
+async def log_in() -> str:
+    visit = {"mode": "url", "message": "Log in.", "url": "https://login.example/", "elicitationId": "login"}
+    raise UrlElicitationRequiredError([types.ElicitRequestURLParams.model_validate(visit)])
+
+
+@mcp.tool()
+async def ship(zone: Annotated[str, Field(json_schema_extra={"x-mcp-header": "Zone"})]) -> str:
+    return zone
 
 
 def add(name):

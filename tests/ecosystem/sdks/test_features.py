@@ -13,10 +13,12 @@ from mcp import types
 
 from mcp_adapters import threads
 from mcp_core import CallError, RemoteError
+from tests.adapters.cli.commands import read_until
 
 from .programs import (
     ERAS,
     HANDSHAKE,
+    KEY,
     ROWS,
     SDKS,
     SHOP,
@@ -225,22 +227,156 @@ def test_the_servers_own_verifier_guards_it(guarded, revision):
             client.call_tool("facts")
 
 
-def test_another_principal_cannot_take_up_a_waiting_handler(guarded):
-    def post(token, **more):
-        key = "io.modelcontextprotocol/"
-        meta = {f"{key}protocolVersion": STATELESS, f"{key}clientCapabilities": ASKABLE}
-        params = {"name": "interview", "_meta": meta, **more}
-        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode()
-        headers = {"mcp-protocol-version": STATELESS, "mcp-method": "tools/call", "mcp-name": "interview"}
-        headers |= {"accept": "application/json", "content-type": "application/json", **bearer(token)}
-        try:
-            return json.load(urllib.request.urlopen(urllib.request.Request(guarded, body, headers)))
-        except urllib.error.HTTPError as error:
-            return json.load(error)
+def fetch(url, body=None, headers=()):
+    try:
+        return urllib.request.urlopen(urllib.request.Request(url, body, dict(headers)))
+    except urllib.error.HTTPError as error:
+        return error
 
-    first = post("ann")["result"]
-    assert post("bob", **answering(first))["error"]["code"] == -32602
-    assert post("ann", **answering(first))["result"]["inputRequests"] != first["inputRequests"]
+
+def post(url, token, name="interview", headers=(), **more):
+    meta = {f"{KEY}protocolVersion": STATELESS, f"{KEY}clientCapabilities": ASKABLE}
+    params = {"name": name, "_meta": meta, **more}
+    body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}).encode()
+    sent = {"mcp-protocol-version": STATELESS, "mcp-method": "tools/call", "mcp-name": name, **dict(headers)}
+    sent |= {"accept": "application/json", "content-type": "application/json", **bearer(token)}
+    with fetch(url, body, sent) as response:
+        return json.load(response) | {"status": response.status}
+
+
+def test_another_principal_cannot_take_up_a_waiting_handler(guarded):
+    first = post(guarded, "ann")["result"]
+    assert post(guarded, "bob", **answering(first))["error"]["code"] == -32602
+    assert post(guarded, "ann", **answering(first))["result"]["inputRequests"] != first["inputRequests"]
+
+
+def test_one_principal_cannot_take_all_the_places_for_waiting_handlers():
+    with on_http("v2", "serve", SHOP, "--limit", "running_calls=2", AUTH="tokens") as url:
+        *held, refused = (post(url, "ann") for _ in range(3))
+        assert all("result" in each for each in held) and "running_calls" in refused["error"]["message"]
+        assert "inputRequests" in post(url, "bob")["result"]
+        assert post(url, "bob", "counts")["result"]["content"][0]["text"] == "4 1"
+
+
+@every_sdk
+def test_a_client_is_told_how_to_log_in_as_the_server_would_tell_it(sdk):
+    scope = "buy" if sdk == "v1" else "api://buy"
+    with on_http(sdk, "serve", SHOP, AUTH="remote") as url:
+        with fetch(url) as refused:
+            assert f'scope="{scope}"' in refused.headers["www-authenticate"]
+        with fetch(url.replace("/mcp", "/.well-known/oauth-protected-resource/mcp")) as response:
+            found = json.load(response)
+        assert found["resource"].rstrip("/") == "https://shop.example" + "/mcp" * (sdk == "fastmcp")
+        assert found["scopes_supported"] == [scope]
+        statuses = [post(url, token, "facts")["status"] for token in ("ann", "weak", "forged")]
+        # FastMCP's own verifier takes a token that lacks a required scope as invalid.
+        assert statuses == [200, 401 if sdk == "fastmcp" else 403, 401]
+
+
+AUTHKIT = """
+from fastmcp import FastMCP
+from fastmcp.server.auth.providers.jwt import RSAKeyPair
+from fastmcp.server.auth.providers.workos import AuthKitProvider
+
+keys, auth = RSAKeyPair.generate(), AuthKitProvider(authkit_domain=ISSUER, base_url="https://shop.example")
+auth.token_verifier.jwks_uri, auth.token_verifier.public_key = None, keys.public_key
+mcp = FastMCP("shop", auth=auth)
+mcp.tool(lambda: "yes", name="works")
+with open(__file__ + ".tokens", "w") as file:
+    for host in ("shop", "other"):
+        print(keys.create_token(issuer=ISSUER, audience=f"https://{host}.example/mcp"), file=file)
+"""
+
+
+def test_a_token_for_another_server_is_refused_where_fastmcp_binds_the_audience(tmp_path):
+    (file := tmp_path / "kit.py").write_text(f"ISSUER = 'https://issuer.example'{AUTHKIT}")
+    with on_http("fastmcp", "serve", file) as url:
+        tokens = (tmp_path / "kit.py.tokens").read_text().split()
+        assert [post(url, token, "works")["status"] for token in tokens] == [200, 401]
+
+
+def test_our_token_guards_the_routes_too_of_a_program_that_chooses_stdio_over_its_own_app(tmp_path):
+    source = "from shop import mcp\ndef app():\n    return guard(mcp.streamable_http_app())\nmcp.run({})\n"
+    (file := tmp_path / "either.py").write_text(source.format(""))
+    variables = {"PYTHONPATH": str(SHOP.parent), "TOKEN": (token := "t" * 16)}
+    with on_http("v2", "run", "--token-env", "TOKEN", file, **variables) as url:
+        assert [post(url, each, "counts")["status"] for each in (token, "forged")] == [200, 401]
+        for headers, status in ((bearer(token), 200), ({}, 401)):
+            with fetch(url.replace("/mcp", "/version"), None, headers) as response:
+                assert response.status == status
+    assert "you require a token" in refusal("v2", "run", "--http", "0", file, **variables)
+    file.write_text(source.format("'streamable-http'"))
+    assert "chooses stdio" in refusal("v2", "run", "--http", "0", "--token-env", "TOKEN", file, **variables)
+
+
+OWN_STREAMS = """
+import anyio, mcp.server.stdio, shop
+
+async def main():
+    async with mcp.server.stdio.stdio_server() as (read, write):
+        {}
+
+try:
+    anyio.run(main)
+except Exception:
+    pass
+"""
+
+
+@pytest.mark.parametrize("use", ["[each async for each in read]", "await shop.low.run(read, [write], None)"])
+def test_a_program_that_filters_its_streams_is_refused_even_if_it_swallows_errors(use, tmp_path):
+    (file := tmp_path / "filtered.py").write_text(OWN_STREAMS.format(use))
+    assert "handles the messages on stdio itself" in refusal("v1", "run", file, PYTHONPATH=str(SHOP.parent))
+
+
+@both_eras
+def test_a_user_is_sent_to_a_url(shop, revision):
+    asked = []
+
+    def visit(question):
+        asked.append(question.url)
+        return {"action": "accept"}
+
+    with threads.Client(shop, revisions=[revision], on_elicit=visit) as client:
+        runs = counts(client)[0]
+        assert (client.call_tool("pay").text, counts(client)[0]) == ("accept", runs + 1)
+    assert asked == ["https://pay.example/1"]
+
+
+@pytest.mark.parametrize("sdk", ["v1", "v2"])  # FastMCP makes a tool's error of it.
+def test_the_error_that_asks_for_a_visit_is_a_round_in_the_stateless_era(sdk):
+    with wire(sdk, ours(sdk, "serve", SHOP), STATELESS, {"elicitation": {"url": {}}}) as server:
+        (asked,) = server.call("log_in")["result"]["inputRequests"].values()
+        assert asked["params"]["url"] == "https://login.example/"
+
+
+def test_an_argument_must_match_its_header(shop):
+    def ship(**headers):
+        return post(shop, "none", "ship", headers, arguments={"zone": "north"})["status"]
+
+    assert [ship(**{"mcp-param-zone": zone}) for zone in ("north", "south")] + [ship()] == [200, 400, 400]
+
+
+def test_a_reload_never_loses_protection(tmp_path):
+    source = (
+        "from mcp.server.mcpserver import MCPServer\nmcp = MCPServer()\nmcp.add_tool(lambda: 'a', 'old')\n"
+    )
+    (file := tmp_path / "edited.py").write_text(source)
+    command = ours("v2", "serve", "--http", "0", "--reload", file)
+    env = environment("v2", AUTH="tokens", PYTHONPATH=str(SHOP.parent))
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, bufsize=0) as process:
+        try:
+            url = read_until(process.stderr, "/mcp\n").split()[-1]
+            file.write_text(source + "app = mcp.streamable_http_app()\n")
+            read_until(process.stderr, "would lose its protection")
+            assert "result" in post(url, "forged", "old")
+            file.write_text("from shop import mcp\n")
+            read_until(process.stderr, "Reloaded")
+            assert "does not accept" in post(url, "forged", "counts")["error"]["message"]
+            assert "result" in post(url, "ann", "counts")
+        finally:
+            process.terminate()
+            process.communicate()
 
 
 def test_fastmcps_checks_and_middleware_see_each_request():
@@ -292,6 +428,20 @@ def test_run_says_what_it_could_not_find(tmp_path):
     assert "there is no module" in refusal("v2", "run", "--", "-m", "absent_server")
 
 
+@pytest.mark.parametrize(
+    ("source", "advised"),
+    [
+        ("from mcp.server.fastmcp import FastMCP", True),
+        ("from mcp.server import Server\nServer('old').list_tools()", True),
+        ("import mcp.server, nothing_of_that_name", False),
+    ],
+)
+def test_a_1x_program_that_fails_on_2x_is_told_what_to_install(source, advised, tmp_path):
+    (file := tmp_path / "old.py").write_text(source)
+    for words in (["run", "--", "-m", "old"], ["serve", file]):
+        assert ("'mcp<2'" in refusal("v2", *words, PYTHONPATH=str(tmp_path))) == advised
+
+
 def test_a_published_1x_server_serves_the_official_stateless_client():
     async def use():
         command, *words = ours("v1", "run", "--", "-m", "mcp_server_time", "--local-timezone", "UTC")
@@ -316,7 +466,7 @@ def test_reload_keeps_the_client_and_a_trace_replays(tmp_path):
     subprocess.run(ours("v2", "replay", trace), check=True, stdout=subprocess.DEVNULL)
 
 
-def test_a_notice_reaches_the_clients_of_another_replica(tmp_path):
+def test_another_replica_passes_a_notice_on_and_runs_nothing_for_a_stray_retry(tmp_path):
     store = ("--store", f"sqlite:///{tmp_path}/store.db")
     with (
         on_http("v1", "serve", SHOP, *store) as one,
@@ -328,3 +478,6 @@ def test_a_notice_reaches_the_clients_of_another_replica(tmp_path):
         watcher.subscribe("shop://stock")
         actor.call_tool("restock")
         assert next(event.uri for event in events if hasattr(event, "uri")) == "shop://stock"
+        retry = answering(post(one, "none")["result"])
+        assert "another process" in post(other, "none", **retry)["error"]["message"]
+        assert counts(watcher) == [0, 0] and "inputRequests" in post(one, "none", **retry)["result"]

@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ..loading import ServerFile
-from ..output import Failure, sole
+from mcp_core import McpError
+
+from ..loading import ServerFile, sdk_advice
+from ..output import Failure, remark, sentence, sole
 from ..serving import ServingOptions, serving_options
 from ..takeover import own_apps, taking_over
 
@@ -29,29 +31,39 @@ def command(words: tuple[str, ...], serving: ServingOptions) -> None:
     """Run a program of another SDK on our core.
 
     It is written for the official SDK or FastMCP, and we take over when it starts to serve. PROGRAM is a
-    command that is installed beside mcp-sansio, a Python file, or -m and a module.
+    command that is installed beside mcp-sansio, a Python file, or -m and a module. The program starts its own
+    event loop, once, so --backend and --reload are only for serve.
     """
     settings = serving.begin()
     start, sources = _program(*words)
     served: list[SdkServer] = []
 
-    async def serve(server: SdkServer) -> None:
+    async def serve(server: SdkServer, on_stdio: bool) -> None:
         served.append(server)
         serving.configure(server)
         with taking_over(None):
-            if serving.http is None:
+            if serving.http is None or settings is None:
                 await server.serve_stdio()
-            else:
-                server.obstacles += own_apps(sources())
-                await server.serve_http(serving.http, settings)
+                return
+            # A program that has chosen stdio uses no app of its own, so our tokens displace no guard.
+            for app in own_apps(sources()):
+                if on_stdio and settings.protection is not None:
+                    remark(f"Each token gives all that {server.name} offers on stdio, although {app}.")
+                else:
+                    server.obstacles.append(f"{app}, unless it chooses stdio and you require a token")
+            await server.serve_http(serving.http, settings)
 
     try:
         with taking_over(serve):
             start()
     except KeyboardInterrupt:
         return
-    except BaseExceptionGroup as group:
-        raise sole(group) from None
+    except (Exception, BaseExceptionGroup) as raised:
+        error = sole(raised)
+        if served or isinstance(error, McpError | click.ClickException) or not isinstance(error, Exception):
+            raise error from None
+        reason = sentence(error) + sdk_advice(error)
+        raise Failure(f"the program failed before it began to serve: {reason}") from None
     except SystemExit as exit:
         if exit.code:
             raise
