@@ -11,6 +11,8 @@ class Via(Protocol):
     """By name in lower case."""
     context: Any
     """The driver's own, such as the context variables that the request's handler should see."""
+    lacking: tuple[str, ...]
+    """The scopes of a provider's entry, if the token falls short. The binding could not know them before."""
 
 
 class RequestHeaders(Mapping[str, str]):

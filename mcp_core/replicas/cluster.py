@@ -96,8 +96,8 @@ class Cluster(Machine):
         if self.shares_list_changes and self.changes.started:
             self.tell("visibility")
 
-    def broadcast(self, method: str, params: Object) -> None:
-        self.tell("broadcast", method=method, params=params)
+    def broadcast(self, method: str, params: Object, about: tuple[str, Object] | None) -> None:
+        self.tell("broadcast", method=method, params=params, **({} if about is None else {"about": about}))
 
     def resource_updated(self, uri: str) -> None:
         self.changes.resource_updated(uri)

@@ -34,7 +34,7 @@ class Fanout:
         cluster.on("changed", self._take)
         cluster.on("items", self._take_items)
         cluster.on("visibility", self._ask_rule_again)
-        cluster.on("broadcast", lambda got: self._hub.announcer.broadcast(got["method"], got["params"]))
+        cluster.on("broadcast", self._take_broadcast)
         cluster.on("gap", self._assume_all_changed)
         cluster.on("elicited", lambda message: self._hub.tell_elicited(message["id"]))
 
@@ -93,12 +93,15 @@ class Fanout:
 
     def _take_items(self, message: Object) -> None:
         hub = self._hub
-        items = [(kind, item) for kind, item in message["items"] if kind in hub.kinds]
-        topics = [hub.kinds[kind].topic for kind, _ in items]
+        items = [(hub.kinds[kind], item) for kind, item in message["items"] if kind in hub.kinds]
         if hub.views is not None:
-            hub.views.changed_elsewhere(items, topics)
+            hub.views.changed_elsewhere(items)
         else:
-            self._take({"topics": dict.fromkeys(topics), "uris": ()})
+            self._take({"topics": dict.fromkeys(kind.topic for kind, _ in items), "uris": ()})
+
+    def _take_broadcast(self, message: Object) -> None:
+        about = message.get("about")
+        self._hub.announcer.broadcast(message["method"], message["params"], about and (about[0], about[1]))
 
     def _ask_rule_again(self, message: Object) -> None:
         if self._hub.views is not None:

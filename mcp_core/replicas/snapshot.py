@@ -12,6 +12,7 @@ from ..protocol.eras import Peer
 from ..protocol.lists import Kind
 from ..protocol.log_levels import LEVELS
 from ..revisions import Revision
+from ..server.handshake import agree
 from ..server.session import ServerSession
 from ..server.storage import StoreUnavailable, read_document, write_document
 from ..wire.codec import Object
@@ -102,7 +103,7 @@ class Snapshot:
     ) -> None:
         """Bring a session, new or not, into line with this."""
         if session.peer is None:
-            session.agree(Peer(revision, self.capabilities, self.client), principal)
+            agree(session, Peer(revision, self.capabilities, self.client), principal)
         assert session.peer is not None
         session.peer.log_level = self.log_level
         listener, announcer = session.own_listener(), session.hub.announcer

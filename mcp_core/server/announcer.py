@@ -208,10 +208,13 @@ class Announcer:
     def has_subscribers(self, uri: str) -> bool:
         return uri in self._by_uri
 
-    def broadcast(self, method: str, params: Object) -> None:
-        for listener in self._listeners:
-            if method in listener.broadcasts:
-                listener.send(method, params, about=None)
+    def broadcast(self, method: str, params: Object, about: tuple[str, Object] | None) -> None:
+        for listener in [each for each in self._listeners if method in each.broadcasts]:
+            send = functools.partial(listener.send, method, params, None)
+            if about is None or self.views is None:
+                send()
+            else:
+                self.views.if_visible(listener, about, send)
 
     def subscribed_uris(self) -> list[str]:
         return list(self._by_uri)

@@ -21,6 +21,7 @@ from . import rounds, subscriptions
 from . import task_methods as tasks
 from .call import ServerCall
 from .entry import Entry
+from .handshake import initialize
 from .results import list_page, list_result, shape_error, with_cache_hints
 
 Method: TypeAlias = Callable[[ServerCall], None]
@@ -104,7 +105,7 @@ def _discover(call: ServerCall) -> None:
 
 
 def _initialize(call: ServerCall) -> None:
-    hub, revision = call.hub, call.session.initialize(call).revision
+    hub, revision = call.hub, initialize(call).revision
     result = {"protocolVersion": revision.name, "serverInfo": hub.info, **hub.describe(revision)}
     call.reply(result)
 

@@ -23,7 +23,7 @@ from .call import ObservedCall, ServerCall
 from .entry import Entry
 from .interceptors import DriverInterceptor, Interceptor
 from .memory import DEFAULT_BYTES
-from .providers import Providers
+from .providers import Providers, checked_items
 from .registry import Registry, View
 from .request_state import Sealer
 from .storage import Storage, StoreUnavailable
@@ -244,13 +244,21 @@ class Hub(Machine):
         if self._providers.set(name, which, target):
             self.list_changed(kind, now=now)
 
-    def list_changed(self, kind: str, *, now: float) -> None:
-        """Announce that a provider's list has changed."""
-        topic = kind_named(kind, self.kinds).topic
+    def list_changed(self, kind: str, items: Sequence[Object] | None = None, *, now: float) -> None:
+        """Announce that a provider's list has changed.
+
+        With the `items` that came, went or were edited, only a caller who may see one of them is told.
+        """
+        which = kind_named(kind, self.kinds)
+        items = None if items is None else checked_items(which, items, self.limits)
         self.agenda.now = now
-        self.changed_elsewhere(topic)
+        if items is None or self.views is None:
+            self.changed_elsewhere(which.topic)
+            items = None
+        else:
+            self.views.changed_elsewhere([(which, item) for item in items])
         if self.cluster is not None:
-            self.cluster.list_changed(topic)
+            self.cluster.list_changed(which.topic, None if items is None else [(kind, i) for i in items])
 
     def add_extension(self, extension: Extension, *, now: float) -> None:
         """Declare an extension with its methods, lists and filters, in the place of any earlier form."""
@@ -264,15 +272,16 @@ class Hub(Machine):
             self.kinds[kind.name] = self.lists[kind.method] = kind
             self.announcer.add_topic(kind)
 
-    def broadcast(self, method: str, params: Object, *, now: float) -> None:
-        """Send one of an extension's `filters` to every client that has asked for it, whatever its view."""
+    def broadcast(self, method: str, params: Object, *, now: float, about: Entry | None = None) -> None:
+        """Send one of an extension's `filters` to each client that asked for it and may see any `about`."""
         if not any(method in extension.filters.values() for extension in self.added.values()):
             raise Misuse(f"no extension of this hub has a filter for {method!r}")
         params = snapshot(params, self.limits)
         self.agenda.now = now
-        self.announcer.broadcast(method, params)
+        item = None if about is None else (about.kind.name, about.item)
+        self.announcer.broadcast(method, params, item)
         if self.cluster is not None:
-            self.cluster.broadcast(method, params)
+            self.cluster.broadcast(method, params, item)
 
     def set_extension(self, identifier: str, settings: Object | None) -> None:
         """Declare an extension. With None, withdraw it, its methods and its lists."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal
 
 from ..actions import Action, Intercepted, Responding
 from ..errors import ProtocolError
+from .handshake import initialize
 
 if TYPE_CHECKING:
     from ..wire.codec import Object
@@ -147,4 +148,4 @@ class Passage:
     def _hold(self, call: ServerCall) -> None:
         call.hold()
         if self._greets and call.session.peer is None and not call.peer.revision.stateless:
-            call.session.initialize(call)  # So that the requests that were sent right behind it can wait too.
+            initialize(call)  # So that the requests that were sent right behind it can wait too.

@@ -1,14 +1,49 @@
-"""Limits the progress notices of one call.
+"""What a call tells its client while it runs: progress, and any other notification.
 
-Values must rise, and their rate should be limited (2026-07-28, basic/patterns/progress). The last value is
+Progress must rise, and its rate should be limited (2026-07-28, basic/patterns/progress). The last value is
 always sent before the result.
 """
 
-from collections.abc import Callable
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING
 
 from ..limits import Limits
 from ..machine.agenda import Agenda, Timer
 from ..wire.codec import Object
+from ..wire.envelope import as_id
+
+if TYPE_CHECKING:
+    from .call import ServerCall
+
+
+def notify_client(call: ServerCall, method: str, params: Object, key: Hashable, droppable: bool) -> None:
+    if call.ended:
+        return
+    if call.pending:
+        call.session.inbound.notify(call, method, params, key, droppable)
+    elif call.task is not None:
+        call.task.notify(method, params, key, droppable)
+
+
+def report_progress(call: ServerCall, progress: float, total: float | None, message: str | None) -> None:
+    report: Object = {"progress": progress}
+    if total is not None:
+        report["total"] = total
+    if message is not None:
+        report["message"] = str(message)[:4096]
+    if call.throttle is None:
+        call.throttle = ProgressThrottle(call.hub.agenda, call.hub.limits, functools.partial(_send, call))
+    call.throttle.report(report)
+
+
+def _send(call: ServerCall, report: Object) -> None:
+    if call.task is not None:
+        call.task.record.progress = report
+    if (token := as_id(call.meta.get("progressToken"))) is not None:
+        notify_client(call, "notifications/progress", {"progressToken": token, **report}, call, False)
 
 
 class ProgressThrottle:

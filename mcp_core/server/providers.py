@@ -7,17 +7,18 @@ request and can be cancelled, as a handler does. Nothing that it gives is kept b
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 from attrs import define, frozen
 
 from ..actions import Unsubscribed
 from ..errors import INTERNAL_ERROR, Misuse, ProtocolError
+from ..limits import Limits
 from ..protocol.lists import RESOURCES, Kind, item_problem, named_by
 from ..protocol.routing_headers import verify
 from ..protocol.shapes import shape_item
-from ..wire.codec import Object, member
+from ..wire.codec import Object, member, snapshot
 from ..wire.cursors import read_cursor, write_cursor
 from .call import ServerCall
 from .dispatch import check_declared
@@ -68,14 +69,25 @@ def take_provided(call: ServerCall, outcome: Provided) -> None:
         items = member(found, kind.name)
         if type(items) is not list or not isinstance(member(found, "nextCursor"), str | None):
             raise Misuse(f"a page has a list for {kind.name}, and a string for any nextCursor")
-        for item in items:
-            if problem := item_problem(kind, item):
-                raise Misuse(problem)
+        _check_items(kind, items)
     elif found is not None and not (isinstance(found, Entry) and _answers(found, kind, key)):
         raise Misuse(f"a provider was asked for {key!r} among the {kind.name}, and gave {found!r}")
     call.park()
     call.slots = call.passage.asking = None
     asking.then(found)
+
+
+def checked_items(kind: Kind, items: Iterable[Object], limits: Limits) -> list[Object]:
+    """A copy of the items that a provider says have changed. Raises `Misuse` if one is not of this kind."""
+    copied = [snapshot(item, limits) for item in items]
+    _check_items(kind, copied)
+    return copied
+
+
+def _check_items(kind: Kind, items: list[Object]) -> None:
+    for item in items:
+        if problem := item_problem(kind, item):
+            raise Misuse(problem)
 
 
 def _answers(entry: Entry, kind: Kind, key: str) -> bool:
@@ -158,6 +170,8 @@ class Providers(Interceptor):
         if entry := (yield from self._find(call, kind, key)):
             if entry.mirrors and call.session.shared:
                 self._hub.draw("headers", functools.partial(_verify_headers, call, entry))
+            if call.via and call.principal and not call.principal.scopes.issuperset(entry.scopes):
+                call.via.lacking = entry.scopes
             call.view = found = Registry()
             found.provided = True
             found.put(entry)

@@ -37,7 +37,7 @@ class Replication(Protocol):
     def visibility_changed(self) -> None:
         """The rule's answers have changed, so the other replicas must ask theirs again too."""
 
-    def broadcast(self, method: str, params: Object) -> None:
+    def broadcast(self, method: str, params: Object, about: tuple[str, Object] | None) -> None:
         """An extension's notification is for the listeners of every replica."""
 
     def resource_updated(self, uri: str) -> None:

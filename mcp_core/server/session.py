@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from ..actions import Notified, Violation
 from ..errors import (
     INTERNAL_ERROR,
-    INVALID_REQUEST,
     CallError,
     ConnectionLost,
     Misuse,
@@ -18,15 +15,14 @@ from ..errors import (
     UrlElicitationRequired,
 )
 from ..machine.agenda import Machine, Timer
-from ..machine.batch import Batch, open_batch
-from ..machine.budget import memory_size, short_key
+from ..machine.batch import open_batch
+from ..machine.budget import short_key
 from ..machine.link import Link
 from ..machine.requests import Requests
 from ..machine.via import Via
 from ..principal import Principal
-from ..protocol.eras import Peer, choose, shake_hands
-from ..protocol.extensions import check_method, offered
-from ..protocol.lists import TOPICS
+from ..protocol.eras import Peer, choose
+from ..protocol.extensions import check_method
 from ..protocol.log_levels import check_level, passes
 from ..revisions import PLAIN_JSON_RPC
 from ..text import excerpt
@@ -39,7 +35,7 @@ from .call import ABORTED, PARKED, RUNNING, ServerCall
 from .dispatch import METHODS, call_extension
 from .inbound import Inbound, unsendable
 from .interceptors import Passage
-from .progress import ProgressThrottle
+from .progress import notify_client, report_progress
 from .providers import Provided, take_provided
 from .results import shape_error, shape_outcome, shape_result
 from .rounds import InputRequired
@@ -62,7 +58,6 @@ class ServerSession(Machine):
     __slots__ = (
         "_drain_timer",
         "_elicitations",
-        "_last_revision",
         "closed",
         "draining",
         "handshake_bytes",
@@ -70,6 +65,7 @@ class ServerSession(Machine):
         "id",
         "inbound",
         "is_copy",
+        "last_revision",
         "link",
         "listeners",
         "peer",
@@ -105,7 +101,7 @@ class ServerSession(Machine):
         self.is_copy = False
         """This is one replica's copy of a stored session, so closing it does not cancel its tasks."""
         self._elicitations: dict[bytes, None] = {}
-        self._last_revision = PLAIN_JSON_RPC
+        self.last_revision = PLAIN_JSON_RPC
         self._drain_timer: Timer | None = None
         self.shared = shared
         hub.sessions[self] = None
@@ -240,16 +236,7 @@ class ServerSession(Machine):
         if call.ended or (call.task is None and as_id(call.meta.get("progressToken")) is None):
             return
         self.agenda.now = now
-        report: Object = {"progress": progress}
-        if total is not None:
-            report["total"] = total
-        if message is not None:
-            report["message"] = str(message)[:4096]
-        if call.throttle is None:
-            call.throttle = ProgressThrottle(
-                self.agenda, self.hub.limits, functools.partial(self._send_progress, call)
-            )
-        call.throttle.report(report)
+        report_progress(call, progress, total, message)
 
     def log(self, call: ServerCall, level: str, data: Any, *, now: float, logger: str | None = None) -> None:
         """Send a log message, if the client asked for this level."""
@@ -259,14 +246,14 @@ class ServerSession(Machine):
             params = {"level": level, "data": data}
             params = params if logger is None else {**params, "logger": logger}
             encode_within(params, self.hub.limits)
-            self._notify_client(call, "notifications/message", params, None, True)
+            notify_client(call, "notifications/message", params, None, True)
 
     def notify(self, call: ServerCall, method: str, params: Object, *, now: float) -> None:
         """Send a notification of an extension, ahead of the call's result."""
         check_method(method)
         encode_within(params, self.hub.limits)
         self.agenda.now = now
-        self._notify_client(call, method, params, None, False)
+        notify_client(call, method, params, None, False)
 
     def interrupt_stream(self, call: ServerCall, retry: float, *, now: float) -> None:
         """Free the call's HTTP connection while it works on, where the client can resume the stream."""
@@ -320,33 +307,6 @@ class ServerSession(Machine):
             self.inbound.pass_response(call, passed)
 
     # For the session's parts.
-
-    def initialize(self, call: ServerCall) -> Peer:
-        # The revision that has batches forbids this (2025-03-26, basic/lifecycle).
-        if isinstance(call.link, Batch):
-            raise ProtocolError(INVALID_REQUEST, "initialize cannot be part of a batch")
-        call.peer = shake_hands(call.params, self.hub.revisions)
-        self.agree(call.peer, call.principal)
-        return call.peer
-
-    def agree(self, peer: Peer, principal: Principal | None) -> None:
-        """Record the handshake. Raises `ProtocolError` if there is no room for the client's capabilities."""
-        size = memory_size([peer.capabilities, peer.info])
-        if self.inbound.count:  # Open calls keep the handshake that they began under.
-            size += self.handshake_bytes
-        listener = self.own_listener()
-        if not self.handshake_bytes and not listener.uris:
-            listener.holder = principal
-        self.hub.budgets.sessions.take(size - self.handshake_bytes, listener.holder)
-        self.handshake_bytes = size
-        self.peer, self._last_revision = peer, peer.revision
-        # This era has no listens, so a client gets the notices of each extension that it declares.
-        known = [each for name, each in self.hub.added.items() if name in offered(peer.capabilities)]
-        known = [each for each in known if not each.stateless_only]
-        listener.principal = principal
-        listener.broadcasts = frozenset(method for each in known for method in each.filters.values())
-        topics = [kind.topic for each in known for kind in each.lists if kind.notice]
-        self.hub.announcer.add(listener, [*TOPICS, *topics])
 
     def dispatch(self, call: ServerCall) -> None:
         try:
@@ -407,7 +367,7 @@ class ServerSession(Machine):
         except ProtocolError as refusal:
             self._refuse(id, refusal, link, route)
             return None
-        self._last_revision = peer.revision
+        self.last_revision = peer.revision
         call = hub.call_class(self, id, method, params, meta, peer, link, route, principal, size, via)
         if hub.chain:
             call.passage = Passage(call, hub.chain)
@@ -447,27 +407,8 @@ class ServerSession(Machine):
             self.agenda.emit(Notified(notice.method, notice.params, self, via))
 
     def _refuse(self, id: Id | None, error: ProtocolError, link: Link, route: Any) -> None:
-        message = response(id, error, self._last_revision)
+        message = response(id, error, self.last_revision)
         link.respond(message, encode(message), route)
-
-    def _notify_client(
-        self, call: ServerCall, method: str, params: Object, key: Hashable, droppable: bool
-    ) -> None:
-        if call.ended:
-            return
-        if call.pending:
-            self.inbound.notify(call, method, params, key, droppable)
-        elif call.task is not None:
-            call.task.notify(method, params, key, droppable)
-
-    def _send_progress(self, call: ServerCall, report: Object) -> None:
-        if call.task is not None:
-            call.task.record.progress = report
-        token = as_id(call.meta.get("progressToken"))
-        if token is not None:
-            self._notify_client(
-                call, "notifications/progress", {"progressToken": token, **report}, call, False
-            )
 
     def _end_drain(self) -> None:
         limit = self.hub.limits.drain_timeout

@@ -33,6 +33,8 @@ Rule: TypeAlias = Callable[[Principal | None, str, Object], bool]
 Guard: TypeAlias = Callable[[Principal | None, Entry], bool]
 Items: TypeAlias = list[tuple[str, Object]]
 """Things to ask the rule about, each as the name of its kind and its item."""
+_Change: TypeAlias = list[tuple[Kind, Object]]
+"""Items that came, went or were edited together, in a provider or on another replica."""
 _Then: TypeAlias = Callable[[list[bool] | None], None]
 
 _AT_ONCE = 32
@@ -40,6 +42,8 @@ _AT_ONCE = 32
 _ATTEMPTS = 8
 """How often a view asks in a row while the registry keeps changing, before its requests go on anyway."""
 _SHARED_ANSWERS = 256
+_UNJUDGED = 1000
+"""How many changes outside the registry a view keeps for its next check. An older one counts as seen."""
 
 
 def undecided() -> ProtocolError:
@@ -83,6 +87,7 @@ class OwnView(View):
         self._bits = bytearray()
         self._checking = False
         self._announced = dict(views.registry.announced)
+        self._unjudged: list[_Change] = []
 
     def shows(self, entry: Entry) -> bool:
         slot = self._views.slots.get((entry.kind, entry.key))
@@ -106,6 +111,17 @@ class OwnView(View):
     def current(self) -> bool:
         return not self._checking and self.version == self._views.version
 
+    def consider(self, change: _Change) -> None:
+        """Have the next check ask about these items too, and count any that is visible as a change."""
+        self._unjudged.append(change)
+        if len(self._unjudged) > _UNJUDGED:
+            self._count(self._unjudged.pop(0), None)
+
+    def _count(self, change: _Change, visible: list[bool] | None) -> None:
+        seen = change if visible is None else itertools.compress(change, visible)
+        for topic in dict.fromkeys(kind.topic for kind, _ in seen):
+            self.changed_elsewhere(topic)
+
     def _passes(self, entry: Entry) -> bool:
         return self._views.guard is None or self._views.guard(self.principal, entry)
 
@@ -118,12 +134,17 @@ class OwnView(View):
         def prepare() -> tuple[Items, _Then]:
             since = self.version if self.epoch == views.epoch else 0
             new = list(itertools.takewhile(lambda slot: slot.born > since, reversed(views.slots.values())))
+            outside, self._unjudged = list(itertools.chain(*self._unjudged)), []
             items = [(slot.entry.kind.name, slot.entry.item) for slot in new]
-            return items, functools.partial(take, new, views.version, views.epoch)
+            items += [(kind.name, item) for kind, item in outside]
+            return items, functools.partial(take, new, outside, views.version, views.epoch)
 
-        def take(slots: list[_Slot], version: int, epoch: int, visible: list[bool] | None) -> None:
+        def take(
+            slots: list[_Slot], outside: _Change, version: int, epoch: int, visible: list[bool] | None
+        ) -> None:
+            self._count(outside, None if visible is None else visible[len(slots) :])
             if visible is not None:
-                self._note(slots, visible)
+                self._note(slots, visible[: len(slots)])
                 self.version, self.epoch = version, epoch
                 if version != views.version and attempt < _ATTEMPTS:
                     self._check(attempt + 1, True)
@@ -312,30 +333,31 @@ class Views(Interceptor):
         if found := self.registry.resolve(uri):
             return listener.view is not None and listener.view.shows(found[0])
 
-        def take(visible: list[bool] | None) -> None:
-            if visible == [True] and uri in listener.uris:
+        def send_if_subscribed() -> None:
+            if uri in listener.uris:
                 send_later()
 
         if entry := listener.provided.get(uri):
-            self._ask_for_notice(listener.principal, [(entry.kind.name, entry.item)], take)
+            self.if_visible(listener, (entry.kind.name, entry.item), send_if_subscribed)
         return False
 
-    def changed_elsewhere(self, items: Items, topics: list[str]) -> None:
-        """These items have come or gone on another replica. Tell those who may have seen them there."""
+    def if_visible(self, listener: Listener, about: tuple[str, Object], send: Callable[[], None]) -> None:
+        """Call `send` once the rule has shown this item to the listener, unless that has gone by then."""
 
-        def take(view: OwnView, visible: list[bool] | None) -> None:
-            for topic in dict.fromkeys(topics if visible is None else itertools.compress(topics, visible)):
-                view.changed_elsewhere(topic)
-                self._announcer.list_changed(topic)
+        def take(visible: list[bool] | None) -> None:
+            if visible == [True] and listener.view is not None:
+                send()
 
-        for view in list(self._followed.values()):
-            self._ask_for_notice(view.principal, items, functools.partial(take, view))
+        if len(self._queue) <= len(self._followed) + self._limits.known_tokens:
+            self.ask(listener.principal, lambda: ([about], take), urgent=False)
 
-    def _ask_for_notice(self, principal: Principal | None, items: Items, then: _Then) -> None:
-        if len(self._queue) > len(self._followed) + self._limits.known_tokens:
-            then(None)
-        else:
-            self.ask(principal, lambda: (items, then), urgent=False)
+    def changed_elsewhere(self, change: _Change) -> None:
+        """Tell those who may see one of these items, or may have seen it."""
+        self.outdate()
+        for view in self._followed.values():
+            view.consider(change)
+        for topic in dict.fromkeys(kind.topic for kind, _ in change):
+            self._announcer.list_changed(topic)
 
     # As an interceptor.
 

@@ -48,6 +48,7 @@ class Exchange(Channel):
     principal: Principal | None = None
     context: Any = None
     """The driver's own. The calls that this request opens have the exchange as their `via`."""
+    lacking: tuple[str, ...] = ()
     page: Page | Route | None = None
     """What answers it, if it is not for a transport."""
     authenticating = False
@@ -190,6 +191,15 @@ class Exchange(Channel):
         if status in (401, 403) and self._server.on_denied is not None:
             self._server.on_denied(self.principal, status)
         self.respond(status, encode(message if id is None else {**message, "id": id}))
+
+    def challenge(self, id: Id | None) -> None:
+        """Ask for the `lacking` scopes, in place of the error with which the session refused the call."""
+        assert self._server.authenticator is not None
+        self.refuse(self._server.authenticator.insufficient_scope(self, self.lacking), id)
+
+    @property
+    def can_challenge(self) -> bool:
+        return bool(self.lacking) and self._server.authenticator is not None
 
     def start_stream(self, first: bytes = HEARTBEAT) -> None:
         """Answer with an event stream that starts with `first`.

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from ...wire.envelope import Id
     from .exchange import Exchange
+    from .refusals import Refusal
     from .server import HttpServer
     from .sessions import HttpSession
 
@@ -20,6 +21,9 @@ class Authenticator(Protocol):
 
     def check_calls(self, exchange: Exchange, message: Any) -> None:
         """Raise `Refusal` if the exchange's principal may not make the calls in this body."""
+
+    def insufficient_scope(self, exchange: Exchange, scopes: Iterable[str]) -> Refusal:
+        """The refusal that asks for these scopes."""
 
 
 class AuthSettings(Protocol):

@@ -73,9 +73,9 @@ class HttpServer(Machine):
         self._finder: SessionFinder | None = None
         if hub.cluster is not None:
             self._finder = hub.cluster.share_sessions(self)
-        self._authenticator: Authenticator | None = None
+        self.authenticator: Authenticator | None = None
         if self.settings.protection is not None:
-            self._authenticator = self.settings.protection.authenticator(self)
+            self.authenticator = self.settings.protection.authenticator(self)
 
     @property
     def uploading(self) -> int:
@@ -117,10 +117,10 @@ class HttpServer(Machine):
                 )
             self.check_open()
             self._check_route(exchange)
-            if self._authenticator is not None and not exchange.finished:
+            if self.authenticator is not None and not exchange.finished:
                 page = exchange.page
                 if page is None or not page.public:
-                    self._authenticator.authenticate(exchange)
+                    self.authenticator.authenticate(exchange)
         except Refusal as refusal:
             exchange.refuse(refusal)
 
@@ -247,8 +247,8 @@ class HttpServer(Machine):
         return parsed if isinstance(parsed, IncomingRequest) else None
 
     def _post(self, exchange: Exchange, message: Any, request: IncomingRequest | None, size: int) -> None:
-        if self._authenticator is not None:
-            self._authenticator.check_calls(exchange, message)
+        if self.authenticator is not None:
+            self.authenticator.check_calls(exchange, message)
         if exchange.path == LEGACY_MESSAGES:
             id = next(iter(parse_qs(exchange.query).get("session_id", ())), None)
             if self._finder is not None and id is not None and id not in self.sessions:

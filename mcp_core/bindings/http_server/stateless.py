@@ -88,7 +88,9 @@ class Stateless(Link):
         elif send.final:
             code = send.message["error"]["code"] if "error" in send.message else None
             status = 200 if code is None else 503 if is_outage(send.message) else _STATUS.get(code, 200)
-            if exchange.accept.json or status != 200:
+            if code == INVALID_REQUEST and exchange.can_challenge:
+                exchange.challenge(send.message["id"])
+            elif exchange.accept.json or status != 200:
                 exchange.respond(status, send.data)
             else:
                 exchange.start_stream(write_event(send.data))

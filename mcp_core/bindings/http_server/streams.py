@@ -123,7 +123,9 @@ class Stream:
         exchange = self.exchange
         if exchange is not None and exchange.status is None:
             code = member(response.message, "error", "code") if response else None
-            if response and code in _REFUSALS and not self._accepted:
+            if response and code == INVALID_REQUEST and exchange.can_challenge:
+                exchange.challenge(response.message["id"])
+            elif response and code in _REFUSALS and not self._accepted:
                 exchange.respond(400, response.data)
             elif response and code is not None and is_outage(response.message):
                 exchange.respond(503, response.data)

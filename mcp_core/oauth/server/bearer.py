@@ -62,7 +62,7 @@ class BearerAuth:
             if named is not None and (entry := view.find(*named)) is not None:
                 needed += entry.scopes
         if needed and exchange.principal is not None and not exchange.principal.scopes.issuperset(needed):
-            raise self._insufficient_scope(exchange, needed)
+            raise self.insufficient_scope(exchange, needed)
 
     def _decide(self, exchange: Exchange, result: CheckResult) -> None:
         if exchange.finished:
@@ -72,11 +72,11 @@ class BearerAuth:
         elif not isinstance(result, Principal):
             exchange.refuse(Refusal(503, result, INTERNAL_ERROR, {"retry-after": "5"}))
         elif not result.scopes.issuperset(self._protection.scopes):
-            exchange.refuse(self._insufficient_scope(exchange, ()))
+            exchange.refuse(self.insufficient_scope(exchange, ()))
         else:
             exchange.admit(result)
 
-    def _insufficient_scope(self, exchange: Exchange, scopes: Iterable[str]) -> Refusal:
+    def insufficient_scope(self, exchange: Exchange, scopes: Iterable[str]) -> Refusal:
         needed = " ".join(dict.fromkeys([*self._protection.scopes, *scopes]))
         return self._challenge(exchange, 403, "insufficient_scope", f"This needs the scopes {needed}", needed)
 

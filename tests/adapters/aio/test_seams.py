@@ -1,6 +1,7 @@
 """The async forms of what tests/adapters/app/suite/test_seams.py covers, and mistakes in setting them up."""
 
-import tracemalloc
+import gc
+import sys
 
 import anyio
 import pytest
@@ -50,19 +51,17 @@ async def test_a_long_computed_list_is_served_in_flat_memory(server, revision):
     @server.computed("resources")
     async def rows(cursor):
         start = int(cursor or 0)
-        return [{"uri": f"row://{n}", "name": f"row {n}"} for n in range(start, start + 200)], start + 200
+        return [{"uri": f"row://{n}", "name": f"row {n}"} for n in range(start, start + 1000)], start + 1000
 
     async with Client(server, revisions=[revision]) as client:
         page, used = {"nextCursor": "0"}, []
-        tracemalloc.start()
-        try:
-            for _ in range(30):
-                page = await client.request("resources/list", {"cursor": page["nextCursor"]})
-                used.append(tracemalloc.get_traced_memory()[0])
-        finally:
-            tracemalloc.stop()
-    assert page["resources"][-1]["uri"] == "row://5999"
-    assert min(used[-5:]) - max(used[:5]) < 500_000  # The rows in between would take four times that.
+        for number in range(100):
+            page = await client.request("resources/list", {"cursor": page["nextCursor"]})
+            if number in (4, 99):
+                gc.collect()
+                used.append(sys.getallocatedblocks())
+    assert page["resources"][-1]["uri"] == "row://99999"
+    assert used[1] - used[0] < 10_000  # Each of the 95,000 rows in between takes three blocks or more.
 
 
 def test_a_mount_that_cannot_be_honoured_is_refused_whole(server):

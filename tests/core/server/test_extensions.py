@@ -2,7 +2,18 @@
 
 import pytest
 
-from mcp_core import CatalogChanged, Entry, Extension, Hub, Misuse, Notified, Provided, RemoteError, list_kind
+from mcp_core import (
+    CatalogChanged,
+    Entry,
+    Extension,
+    Hub,
+    Misuse,
+    Notified,
+    Principal,
+    Provided,
+    RemoteError,
+    list_kind,
+)
 from mcp_core.protocol.extensions import check_method
 from mcp_core.testing import Pair
 from mcp_core.trace import Recorder
@@ -92,6 +103,22 @@ def test_broadcasts_and_changes_cross_replicas():
     a.put(Entry(BELLS, {"name": "a"}))
     fleet.advance(1)
     assert listen.notices[1:] == ["bells/rang", "bells/list_changed"]
+
+
+def test_a_broadcast_about_an_entry_reaches_only_those_who_may_see_it():
+    fleet = Fleet()
+    a, b = fleet.start(), fleet.start()
+    for replica in (a, b):
+        replica.hub.add_extension(TOWN, now=0)
+        replica.hub.set_visibility(lambda principal, kind, item: item["name"] == principal.subject, now=0)
+    listens = [
+        Caller(fleet, NEW, at, Principal(who)).ask(at, "subscriptions/listen", notifications={"rings": True})
+        for at in (a, b)
+        for who in ("ann", "bob")
+    ]
+    a.hub.broadcast(RANG, {}, about=Entry(BELLS, {"name": "ann"}), now=fleet.clock.now)
+    fleet.advance(1)
+    assert [listen.notices[1:] for listen in listens] == [["bells/rang"], []] * 2
 
 
 @each_era

@@ -162,6 +162,32 @@ def test_a_change_on_a_replica_reaches_only_those_who_may_see_it(revision, every
     assert (ann.notices, bob.notices) == (["tools/list_changed"], [])
 
 
+def test_a_providers_change_reaches_only_those_who_may_see_an_item_on_any_replica(revision):
+    fleet, a, b = replicas()
+    streams = [listening(fleet, revision, replica, who) for replica in (a, b) for who in (ANN, BOB)]
+    a.hub.list_changed("tools", [tool("ann-1").item, tool("eve-1").item], now=fleet.clock.now)
+    fleet.advance(5)
+    assert [stream.notices for stream in streams] == [["tools/list_changed"], []] * 2
+    with pytest.raises(Misuse, match="name"):
+        a.hub.list_changed("tools", [{}], now=fleet.clock.now)
+
+
+@pytest.mark.parametrize(
+    ("names", "told"), [(["ann-1"], True), (["bob-1"], False), (["ann-1", *["bob-1"] * 1000], True)]
+)
+def test_a_providers_change_is_judged_before_the_result_goes_out(revision, names, told):
+    wire = asking(revision)
+    wire.request("tools/call", name="t")
+    answer(wire.world)
+    call = wire.world.invoked.pop()
+    wire.listen()
+    for name in names:
+        wire.hub.list_changed("tools", [tool(name).item], now=wire.now)
+    assert wire.respond(call, text()) == []
+    answer(wire.world)
+    assert methods(wire.read(after=5)) == [CHANGED] * told + ["response"]
+
+
 def test_changed_answers_are_asked_for_again_on_every_replica(revision):
     fleet, a, b = replicas()
     banned = set()

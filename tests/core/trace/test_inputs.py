@@ -36,8 +36,8 @@ NOT_INPUTS = {
     | {"view_of", "extension_of", "offers", "changed_elsewhere", "recheck_views", "draw"}
     | {"restrict", "limits_changed"},
     ServerSession: {
-        *("initialize", "dispatch", "own_listener", "announce_now", "remember_elicitation"),
-        *("complete_elicitation", "close_if_idle", "agree"),
+        *("dispatch", "own_listener", "announce_now", "remember_elicitation"),
+        *("complete_elicitation", "close_if_idle"),
     },
 }
 # The types that `values` can write, and the words between them.

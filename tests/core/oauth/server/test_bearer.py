@@ -4,7 +4,7 @@ import pytest
 from wsproto.connection import Connection, ConnectionType
 from wsproto.events import CloseConnection, TextMessage
 
-from mcp_core import Principal
+from mcp_core import Entry, Principal, Provided
 from mcp_core.bindings.http_server.pages import Page
 from mcp_core.oauth.server import JwtVerifier, Protection
 from mcp_core.server.rounds import InputRequired
@@ -153,6 +153,19 @@ def test_nothing_of_a_batch_runs_if_one_call_lacks_a_scope_and_a_better_token_fi
     site.post(batch, **mine, **bearer(token(scope="write")))
     assert len(site.invoked) == 2
     assert site.post(batch[2], **mine, **AS_ALICE).status == 403
+
+
+@pytest.mark.parametrize("handshake", [False, True])
+def test_a_provided_tool_is_refused_with_the_same_challenge_as_a_registered_one(handshake):
+    site = scoped()
+    site.hub.set_provider("p", "tools", "p", now=site.now)
+    who = bearer(token(scope="read"))
+    if handshake:
+        visit = site.post(rpc("tools/call", name="row"), **session(site, who=who), **who)
+    else:
+        visit = site.modern("tools/call", who, name="row")
+    site.respond(site.invoked.pop(), Provided(Entry("tools", tool("row").item, scopes="write")))
+    assert (visit.status, challenge(visit)["scope"], site.invoked) == (403, "read write", [])
 
 
 def test_scopes_hold_over_legacy_sse():
