@@ -124,6 +124,8 @@ class Limits:
     """Calls that a gateway has open on one backend."""
     backend_wait: float = 5
     """How long a gateway's lists wait for a backend that is starting, and keep one that has gone."""
+    backend_idle: float = 300
+    """How long a gateway's lazy backend goes unused before it is stopped."""
     group_wait: float = 1
     """How long a group's list waits for a server that is up. For one that is starting, see `backend_wait`."""
     greeting_wait: float = 2

@@ -51,7 +51,7 @@ class Lifecycle:
         self._session = session
         self._restart = restart
         self._timer = Timer(session.agenda, self._connect)
-        self._skip_probe = False
+        self.skip_probe = False
         """The server was of the handshake era last time, or died when it was probed.
 
         A client should remember the era, and probe again if that fails (2026-07-28, basic/versioning).
@@ -70,7 +70,7 @@ class Lifecycle:
         self._move("connection made")
         session.requests.meta = {}
         self.detection = Detection(session.requests, session.declaration, session.limits, self._negotiated)
-        self.detection.start(skip_probe=self._skip_probe)
+        self.detection.start(skip_probe=self.skip_probe)
 
     def connection_lost(self, error: CallError) -> None:
         if self.state is State.READY:
@@ -78,7 +78,7 @@ class Lifecycle:
             self._back_off(error, self._delay())
         elif self.detection is not None and self.detection.probes and self._may_fall_back():
             # The probe kills some old servers. That is not a failed start.
-            self._skip_probe = True
+            self.skip_probe = True
             self._stop_detection()
             self._move("setback")
             self._connect()
@@ -125,7 +125,7 @@ class Lifecycle:
 
     def _may_fall_back(self) -> bool:
         revisions = self._session.declaration.revisions.values()
-        if self._skip_probe or self._session.link.exchanges:  # A network failure says nothing of the era.
+        if self.skip_probe or self._session.link.exchanges:  # A network failure says nothing of the era.
             return False
         return any(not revision.stateless for revision in revisions)
 
@@ -133,7 +133,7 @@ class Lifecycle:
         session = self._session
         detection, self.detection = self.detection, None
         if isinstance(outcome, CallError):
-            self._skip_probe = False  # Skipping the probe may be why it failed.
+            self.skip_probe = False  # Skipping the probe may be why it failed.
             session.link.disconnect()
             self._fail_start(outcome)
             return
@@ -141,7 +141,7 @@ class Lifecycle:
             self.unknown_method_failure = detection.unknown_method_failure
         self._move("revision agreed")
         self._ready_at, self._failed_starts = session.agenda.now, 0
-        self._skip_probe = not outcome.revision.stateless and not (detection and detection.doubt)
+        self.skip_probe = not outcome.revision.stateless and not (detection and detection.doubt)
         session.server = outcome
         session.declare()
         session.link.ready()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping
 
 from ..actions import Notified
@@ -29,6 +30,7 @@ from .clients import owner_of
 from .connection import Connection, after
 from .items import CARRIED
 from .naming import own_name
+from .published_list import Route
 from .subscriptions import SharedSubscriptions
 from .unknown_extensions import UnknownExtensions, is_foreign
 
@@ -138,6 +140,21 @@ class Admission:
         """All that the caller may use, with the tools that are behind the facade."""
         return self._view(call, self._catalog.registry_for(owner_of(call)))
 
+    def still_leads_to(self, call: ServerCall, route: Route) -> bool:
+        """Whether a call that has waited since it was admitted would be sent the same way now."""
+        if not self._access.permits(call):
+            return False
+        if call.entry is None:
+            return self.unknown.route(call) == route
+        view = self.catalog_view(call)
+        if call.method == "resources/read":
+            found = self._catalog.route_uri(view, call.params["uri"])
+            return found is not None and found.backend is route.backend
+        if (entry := view.get(call.entry.kind, call.entry.key)) is None or entry.target != route:
+            return False
+        call.entry = entry
+        return True
+
     def _view(self, call: ServerCall, registry: Registry) -> View:
         return self._hub.view_of(call.principal).over(registry)
 
@@ -155,7 +172,7 @@ class Admission:
         page = list_page(call, kind, call.params.get("cursor"))
         if kind is TOOLS:
             page = apps.page_for(call, page)
-        sound = all(backend.state is UP for backend in self._backends.values())
+        sound = all(backend.state is UP or backend.dormant for backend in self._backends.values())
         if self._done(call, _UNCONFIRMED) or not (
             sound and all(c.vouches_for(kind) for c in self._sources(call))
         ):
@@ -218,6 +235,12 @@ class Admission:
                 call.params = {**call.params, "name": entry.key}
         elif backend.state is DOWN:
             raise ProtocolError(INTERNAL_ERROR, backend.explain(backend.last_error or "it is down"))
+        elif backend.dormant:
+            backend.wake()
+            apps.speak_for(call, backend.shared)
+            backend.waiting[call] = self._hold(call, _LOOKED_UP)
+            call.park(functools.partial(backend.waiting.pop, call, None))
+            return False
         elif not self._done(call, _LOOKED_UP):
             go_on = self._hold(call, _LOOKED_UP)
             backend.own.get(owner_of(call), backend.shared).read([kind], go_on, own)

@@ -62,6 +62,10 @@ class Audit(Interceptor):
         """Nothing has refused it, so an error from here on is a failure."""
         self._invoked.add(call)
 
+    def refused(self, call: ServerCall) -> None:
+        """It was refused after all, when its backend had woken."""
+        self._invoked.discard(call)
+
     def response(self, call: ServerCall, outcome: Object | ProtocolError) -> Object | ProtocolError:
         if (
             call.method in _POLLS
@@ -166,7 +170,7 @@ class Audit(Interceptor):
                     return backend, "access"
                 item = backend.items.get(kind, {}).get(own)
                 withheld = item is not None and not approves(backend.approved, kind, own, item)
-                return backend, "pins" if withheld else "unknown" if backend.up else "down"
+                return backend, "pins" if withheld else "unknown" if backend.healthy else "down"
         return None, "unknown"
 
 

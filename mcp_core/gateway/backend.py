@@ -40,17 +40,23 @@ class State(enum.StrEnum):
     """It is starting with a new command or URL. Its items stay listed, as in a restart."""
     DOWN = "down"
     """Its items are withdrawn, and calls to it fail at once. It is still being retried."""
+    ASLEEP = "asleep"
+    """It is lazy, and was stopped for being idle. Its items stay listed."""
+    WAKING = "waking"
+    """It is starting again. Calls wait until its lists are fetched, since it may have changed meanwhile."""
 
 
-STARTING, LOADING, UP, RESTARTING, RECONFIGURED, DOWN = State
+STARTING, LOADING, UP, RESTARTING, RECONFIGURED, DOWN, ASLEEP, WAKING = State
 
 STATES: dict[State, dict[str, State]] = {
     STARTING: {"connect": LOADING, "give up": DOWN},
     LOADING: {"first fetch ends": UP, "reconfigure": STARTING, "give up": DOWN},
-    UP: {"lose the server": RESTARTING, "reconfigure": RECONFIGURED},
+    UP: {"lose the server": RESTARTING, "reconfigure": RECONFIGURED, "be idle": ASLEEP},
     RESTARTING: {"connect": UP, "reconfigure": RECONFIGURED, "give up": DOWN},
     RECONFIGURED: {"connect": UP, "give up": DOWN},
     DOWN: {"connect": UP, "reconfigure": RECONFIGURED},
+    ASLEEP: {"be needed": WAKING, "reconfigure": WAKING},
+    WAKING: {"first fetch ends": UP, "give up": DOWN},
 }
 """For each state, the events that can happen in it and the state that each leads to."""
 
@@ -73,6 +79,12 @@ class Backend:
         """What its pins let it offer, or None where there are none."""
         self.makes_tasks = False
         """It declares the tasks extension, so any of its tools may answer with a task (SEP-2663)."""
+        self.dormant = False
+        """It is asleep or waking, and has not been closed. Every call asks, so this is no property."""
+        self.vouched: set[Kind] = set()
+        """The lists that were known to be true when it fell asleep."""
+        self.waiting: dict[Hashable, Callable[[], None]] = {}
+        """What to go on with once it has woken, or has failed to."""
         self.own: dict[Hashable, Connection] = {}
         self.open_calls = 0
         self.load = BackendLoad(hub.limits)
@@ -86,6 +98,7 @@ class Backend:
         self._ping_timer = Timer(hub.agenda, self._send_ping)
         self._ping: Call | None = None
         self._failed_pings = 0
+        self._woken_at = 0.0
         self._window_start, self._window_reports = float("-inf"), 0
         self._reported: set[str] = set()
         self.shared = Connection(self, hub, dedicated=single)
@@ -95,13 +108,17 @@ class Backend:
         return self.state is UP or self.state is LOADING
 
     @property
+    def healthy(self) -> bool:
+        return self.up or self.dormant
+
+    @property
     def settled(self) -> bool:
         """Whether it has given its first lists, or has failed to."""
         return self.state is not STARTING and self.state is not LOADING
 
     @property
     def status(self) -> str:
-        """The state as operators and clients are told it: `starting`, `up`, `restarting` or `down`."""
+        """The state as operators and clients are told it."""
         return _REPORTED_AS.get(self.state, self.state).value
 
     @property
@@ -125,6 +142,8 @@ class Backend:
 
     def connection_for(self, owner: Hashable, principal: Principal | None) -> Connection:
         """The connection for this client's calls. Raises `ProtocolError` at the limit `own_connections`."""
+        if self.dormant:
+            self.wake()
         if not self.isolated:
             return self.shared
         if owner not in self.own:
@@ -140,14 +159,41 @@ class Backend:
         """Its connections and calls are left alone unless the way to reach it has changed."""
         old, self.spec = self.spec, spec
         if not spec.connects_like(old):
-            self.close()
-            self._ping = None
-            if self.state not in (STARTING, RECONFIGURED):
+            self._disconnect()
+            if self.state not in (STARTING, RECONFIGURED, WAKING):
                 self._move("reconfigure")
             self.shared = Connection(self, self._hub, dedicated=self._single)
-            self._grace.start(self._hub.limits.backend_wait)
+            if self.dormant:
+                self._woken_at = self._hub.agenda.now
+            else:
+                self._grace.start(self._hub.limits.backend_wait)
+        elif not spec.lazy:
+            self.wake()
+
+    def sleep(self) -> None:
+        self.vouched = {kind for kind in CARRIED.values() if self.shared.vouches_for(kind)}
+        self.report("info", "asleep until it is needed")
+        self._move("be idle")
+        self._disconnect()
+
+    def wake(self) -> None:
+        """Start it if it is asleep. Whatever is put in `waiting` goes on when its lists have been fetched."""
+        if self.state is ASLEEP and self.dormant:
+            self._move("be needed")
+            self._woken_at = self._hub.agenda.now
+            self.shared = Connection(self, self._hub, dedicated=self._single, follows=self.shared)
 
     def close(self) -> None:
+        self._disconnect()
+        self.dormant = False
+        self._go_on()
+
+    def _go_on(self) -> None:
+        while self.waiting:
+            self.waiting.pop(next(iter(self.waiting)))()
+
+    def _disconnect(self) -> None:
+        self._ping = None
         self._grace.stop()
         self._ping_timer.stop()
         for connection in (self.shared, *self.own.values()):
@@ -191,8 +237,9 @@ class Backend:
         self._ping_timer.stop()
         if not self.up:
             self.report("info", f"up, on revision {shared.session.revision.name}")
-            self._move("connect")
-        self._failed_pings = 0
+            if self.state is not WAKING:
+                self._move("connect")
+        self._failed_pings, shared.used_at = 0, self._hub.agenda.now
         self.makes_tasks = shared.session.revision.stateless and has_extension(shared.session.capabilities)
         shared.read(CARRIED.values(), functools.partial(self._loaded, shared))
 
@@ -212,13 +259,15 @@ class Backend:
         if self.state is UP:
             self._move("lose the server")
             self._grace.start(self._hub.limits.backend_wait)
-        if not self.settled or self.shared.session.outbound.down is not None:
+        # A waking backend is tried again for a while, as its last process may still hold a lock or a port.
+        late = self.state is WAKING and self._hub.agenda.now >= self._woken_at + self._hub.limits.backend_wait
+        if late or not self.settled or self.shared.session.outbound.down is not None:
             self._go_down()
         self.check_health()
 
     def check_health(self) -> None:
         """Ping it after a backoff. A stateless HTTP server has no connection whose loss would tell us."""
-        if not self._ping_timer.running and self._ping is None:
+        if not self._ping_timer.running and self._ping is None and not self.dormant:
             delay = self._hub.entropy.backoff(self._failed_pings + 1, self._hub.limits)
             self._ping_timer.start(min(delay, self._hub.limits.backend_wait))
 
@@ -243,7 +292,12 @@ class Backend:
         if connection is self.shared and not connection.session.closed:
             if self.state is LOADING:
                 self._move("first fetch ends")
+            elif self.state is WAKING and connection.session.outbound.ready:
+                self._move("first fetch ends")
+                self.items = {}  # What it has not listed again may have changed, and so is not served.
             self.lists_changed()
+            if not self.dormant:
+                self._go_on()
 
     def _go_down(self) -> None:
         self._grace.stop()
@@ -253,6 +307,8 @@ class Backend:
             self.last_error = self.last_error or "it has not started yet"
             self.shared.session.outbound.fail_waiting(ConnectionLost(self.last_error))
             self._on_change()
+            self._go_on()
 
     def _move(self, event: str) -> None:
         self.state = STATES[self.state][event]
+        self.dormant = self.state in (ASLEEP, WAKING)

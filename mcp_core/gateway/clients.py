@@ -119,7 +119,7 @@ class Clients:
                 self._idle[connection] = Timer(self._hub.agenda, lambda: self._close_if_idle(connection))
             self._idle[connection].start(self._hub.limits.session_idle)
         elif not isinstance(owner, ServerSession) or owner.closed:
-            self._close(connection)
+            self.close(connection)
 
     def forget(self, connection: Connection) -> None:
         """A client's own connection has closed. Tell the client if the shared lists differ from its own."""
@@ -131,9 +131,9 @@ class Clients:
 
     def _close_if_idle(self, connection: Connection) -> None:
         if not connection.attribution.relays and not self._subscribed(connection):
-            self._close(connection)
+            self.close(connection)
 
-    def _close(self, connection: Connection) -> None:
+    def close(self, connection: Connection) -> None:
         connection.close()
         if connection.backend.own.get(connection.owner) is connection:
             del connection.backend.own[connection.owner]

@@ -75,10 +75,19 @@ class _ConnectionAgenda(Agenda):
 class Connection:
     """A session with a backend. All clients share it, unless it is `dedicated` to one.
 
-    That one is `owner` for an isolated backend, and otherwise the gateway's single client.
+    That one is `owner` for an isolated backend, and otherwise the gateway's single client. One that `follows`
+    another begins with what that knew of the server, as a session does after a restart.
     """
 
-    def __init__(self, backend: Backend, hub: Hub, *, dedicated: bool, owner: Hashable = None) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        hub: Hub,
+        *,
+        dedicated: bool,
+        owner: Hashable = None,
+        follows: Connection | None = None,
+    ) -> None:
         self.backend = backend
         self.dedicated = dedicated
         self.owner = owner
@@ -91,6 +100,9 @@ class Connection:
         """The client's last answer, for a backend that asks when the client cannot be asked."""
         self.principal: Principal | None = None
         """Its owner's."""
+        self.used_at = hub.agenda.now
+        self.awaits_client_until = hub.agenda.now
+        """A client is expected back with answers, which may mean something only to this process."""
         self._hub = hub
         limits = hub.limits
         if backend.spec.url is not None:  # Over HTTP/1.1, each open call needs a connection.
@@ -103,6 +115,7 @@ class Connection:
             hub.info,
             seed=hub.entropy.take(32),
             capabilities={**_EVERYTHING, "roots": {"listChanged": True}} if dedicated else _EVERYTHING,
+            revisions=backend.spec.revisions,
             log_level="debug",
             check_output=False,
             limits=limits,
@@ -111,6 +124,9 @@ class Connection:
         self.session.add_extension(skills.extension(), now=hub.agenda.now, declare=False)
         self.session.add_extension(events.EXTENSION, now=hub.agenda.now, declare=False)
         self.session.set_extension(apps.IDENTIFIER, apps.SUPPORT[apps.IDENTIFIER])
+        if follows is not None:
+            self.session.server = follows.session.server
+            self.session.lifecycle.skip_probe = follows.session.lifecycle.skip_probe
         self.watchdog = Watchdog(self.session, self.attribution.relays)
         binding.start(self.session, now=hub.agenda.now)
         self.session.watch(now=hub.agenda.now)
@@ -124,9 +140,13 @@ class Connection:
     def open_questions(self) -> Collection[Question]:
         return self.session.questions.open
 
+    def await_client(self) -> None:
+        self.awaits_client_until = self._hub.agenda.now + self._hub.limits.answer_timeout
+
     def expect_completion(self, elicitation_id: Any, client: ServerSession) -> None:
         """Note who gets `notifications/elicitation/complete` for this id (2025-11-25, client/elicitation)."""
         if type(elicitation_id) is str:
+            self.await_client()
             client.remember_elicitation(elicitation_id)
             self.url_elicitations[short_key(elicitation_id)] = client
             if len(self.url_elicitations) > self._hub.limits.backend_calls:
@@ -167,9 +187,8 @@ class Connection:
     def should_confirm(self, kind: Kind) -> bool:
         """Whether a client's read of this list has to ask the backend first, and that is worth the wait."""
         live = self.session.catalog.lists[kind]
-        return (
-            self.session.outbound.ready and (live.unconfirmed or self.lacks_notice(kind)) and not live.stuck
-        )
+        able = self.session.outbound.ready and not self.backend.dormant
+        return able and (live.unconfirmed or self.lacks_notice(kind)) and not live.stuck
 
     def lacks_notice(self, kind: Kind) -> bool:
         """Whether the backend has this list, and the protocol gives it no way to announce a change."""
@@ -180,6 +199,8 @@ class Connection:
 
     def vouches_for(self, kind: Kind) -> bool:
         """Whether the list can be taken as true, once any confirmation has had its time."""
+        if self.backend.dormant:
+            return kind in self.backend.vouched
         live = self.session.catalog.lists[kind]
         return not live.stale and not live.stuck
 

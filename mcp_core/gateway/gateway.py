@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, cast
 
@@ -12,6 +13,7 @@ from ..machine.agenda import Agenda, Machine
 from ..machine.budget import overloaded
 from ..machine.link import Link
 from ..protocol.lists import RESOURCES, TOOLS
+from ..revisions import select
 from ..server.call import RUNNING, ServerCall
 from ..server.hub import Hub
 from ..server.interceptors import Interceptor
@@ -30,6 +32,7 @@ from .clients import Clients, owner_of
 from .connection import BackendAction, Connection
 from .facade import facade_entries, search, wrap
 from .handover import Handover
+from .idling import Idling
 from .instructions import instructions_for
 from .naming import LONGEST_NAME, check_name_length
 from .pin_file import PinFile
@@ -89,6 +92,7 @@ class Gateway(Machine, Interceptor):
         self._pins = Pins(hub.agenda) if pinned else None
         self.subscriptions = SharedSubscriptions(hub, catalog, access, self._release)
         self.clients = Clients(hub, self.backends, catalog, access, self.subscriptions.uses, facade=facade)
+        self._idling = Idling(hub, self.backends, self.clients, self.subscriptions)
         self.waiting: dict[str, Relay] = {}
         """The relays that wait for a client's answers, by the token in the round's state."""
         self._relays = RelayContext(
@@ -192,6 +196,7 @@ class Gateway(Machine, Interceptor):
         elif uris := {entry.key for entry in (*put, *removed) if entry.kind is RESOURCES}:
             self.subscriptions.rebind(uris)
         self._routing = routing
+        self._idling.review()
         if self.admission.starting:
             self.hub.announcer.start_afresh()
             recording = self._pins is not None and self._pins.pending
@@ -252,7 +257,8 @@ class Gateway(Machine, Interceptor):
         elif isinstance(action, Invoke):
             self._invoke(action.call)
         elif isinstance(action, Abort):
-            pass  # Its relay has been told by `ended`.
+            for backend in self.backends.values():  # Any relay of the call has been told by `ended`.
+                backend.waiting.pop(action.call, None)
         elif isinstance(action, Notified) and action.method == ROOTS_CHANGED:
             for connection in self.clients.connections_of(action.session):
                 connection.roots_changed()
@@ -306,6 +312,20 @@ class Gateway(Machine, Interceptor):
             self.audit.invoked(call)
         return True
 
+    def _relay_once_awake(self, call: ServerCall, route: Route) -> None:
+        """What was called may have changed or gone while its backend slept, and may now be withheld."""
+        if call.phase is not RUNNING:
+            return
+        try:
+            if route.backend.up and not self.admission.still_leads_to(call, route):
+                if self.audit is not None:
+                    self.audit.refused(call)
+                name = call.method if call.entry is None else call.entry.key
+                raise ProtocolError(INVALID_PARAMS, f"{excerpt(name)} is no longer offered")
+            self._relay(call, route)
+        except ProtocolError as refusal:
+            conclude(call, refusal)
+
     def _relay(self, call: ServerCall, route: Route) -> None:
         backend, limit = route.backend, self.hub.limits.backend_calls
         replica = member(call.state, "replica")
@@ -321,6 +341,12 @@ class Gateway(Machine, Interceptor):
             )
         if token:
             self.waiting[token].resume(call)
+        elif backend.dormant:
+            if len(backend.waiting) >= limit:
+                raise overloaded("backend_calls", limit)
+            backend.wake()
+            apps.speak_for(call, backend.shared)
+            backend.waiting[call] = functools.partial(self._relay_once_awake, call, route)
         elif backend.shared.session.closed:
             raise ProtocolError(INVALID_PARAMS, backend.explain("it has been removed"))
         elif backend.state is DOWN and not backend.isolated:
@@ -351,4 +377,5 @@ def _checked(backends: Iterable[BackendSpec], hub: Hub) -> dict[str, BackendSpec
         if not spec.name or specs.setdefault(spec.name, spec) is not spec:
             raise Misuse(f"each backend needs a name of its own, and {spec.name!r} is not one")
         spec.binding(Agenda(), hub.limits)
+        select(spec.revisions)
     return specs

@@ -262,6 +262,7 @@ class Relay:
             state = {"backend": outcome.get("requestState"), "keys": list(requests), "tasks": self._tasks}
             # On a pipe, each replica runs its own backend process, and only this one may know the state.
             state["replica"] = None if self.connection.exchanges else self._context.replica
+            self.connection.await_client()
             result = InputRequired(requests, {**state, "asker": backend.spec.name})
         else:
             result = incoming_result(self._method, outcome, self._route, private=backend.isolated)
@@ -384,6 +385,7 @@ class Relay:
         for question in (*self._asked.values(), *self._unasked):
             refuse(self.connection, question, "The call during which it was asked has ended")
         backend.open_calls -= 1
+        self.connection.used_at = self._agenda.now
         if self._principal:
             backend.load.remove(self._size, self._principal)
         backend.outcomes[outcome] += 1

@@ -125,12 +125,19 @@ class Skills:
     def _ask(self, call: ServerCall, method: str, routes: list[Route], params: Object, then: Any) -> None:
         """Go on with the answers of the backends that have the URI. If none has, report one that failed."""
         now, timeout = self._hub.agenda.now, self._hub.limits.backend_wait
+        routes = [route for route in routes if self._shows(call, _file(route))]
+        if dormant := [route.backend for route in routes if route.backend.dormant]:
+            for backend in dormant:
+                backend.wake()
+            dormant[0].waiting[call] = functools.partial(self.invoke, call)
+            return
         calls = {
             route: session.request(method, {**params, "uri": route.key}, now=now, timeout=timeout)
             for route in routes
-            if self._shows(call, _file(route))
-            and not (session := self._connection(call, route).session).closed
+            if not (session := self._connection(call, route).session).closed
         }
+        for route in calls:
+            self._connection(call, route).used_at = now
 
         def answered(call: ServerCall, uri: str) -> Object:
             answers = {route: each.outcome for route, each in calls.items() if type(each.outcome) is dict}

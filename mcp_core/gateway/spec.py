@@ -11,13 +11,16 @@ from ..bindings.pipe_client import ClientBinding, PipeClient
 from ..limits import Limits
 from ..machine.agenda import Agenda
 
+_APPLIED_IN_PLACE = ("allow", "deny", "secrets", "lazy")
+
 
 @attrs.frozen(kw_only=True)
 class BackendSpec:
     """A backend has a `url`, or else an `address` that the driver knows how to open as a pipe.
 
     `allow` and `deny` are shell patterns for the backend's own names and URIs. With `isolated`, each client
-    gets a connection of its own. No message of the gateway's repeats any of the `secrets`.
+    gets a connection of its own. A `lazy` backend is stopped while it is idle. `revisions` are those to speak
+    to it, or None for all. No message of the gateway's repeats any of the `secrets`.
     """
 
     name: str
@@ -26,12 +29,14 @@ class BackendSpec:
     headers: Mapping[str, str] = attrs.field(factory=dict, repr=False)
     proxies: Mapping[str, str] = attrs.field(factory=dict, repr=False)
     isolated: bool = False
+    lazy: bool = False
+    revisions: tuple[str, ...] | None = None
     allow: tuple[str, ...] = ("*",)
     deny: tuple[str, ...] = ()
     secrets: tuple[str, ...] = attrs.field(default=(), repr=False)
 
     def connects_like(self, other: "BackendSpec") -> bool:
-        return attrs.evolve(self, allow=other.allow, deny=other.deny, secrets=other.secrets) == other
+        return attrs.evolve(self, **{name: getattr(other, name) for name in _APPLIED_IN_PLACE}) == other
 
     def binding(self, agenda: Agenda, limits: Limits) -> ClientBinding:
         """Raises `Misuse` for a URL, header or proxy that cannot be used."""

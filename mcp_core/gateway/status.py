@@ -9,7 +9,10 @@ from .gateway import Gateway
 
 
 def health(gateway: Gateway, principal: Principal | None = None) -> Object:
-    """`status` is `ok` when every backend that the caller sees is up, `down` when none is, or `degraded`."""
+    """`status` is `ok` when every backend that the caller sees is up or asleep, `down` when none is, or else
+    `degraded`.
+    """
+    seen = _seen(gateway, principal)
     backends = {
         name: {
             "state": backend.status,
@@ -18,16 +21,16 @@ def health(gateway: Gateway, principal: Principal | None = None) -> Object:
             "openCalls": backend.open_calls,
             **{kind.name: _count(gateway, principal, backend, kind) for kind in KINDS.values()},
         }
-        for name, backend in _seen(gateway, principal)
+        for name, backend in seen
     }
-    up = [backend["state"] == "up" for backend in backends.values()]
+    up = [backend.healthy for _, backend in seen]
     return {"status": "ok" if all(up) else "degraded" if any(up) else "down", "backends": backends}
 
 
 def metrics(gateway: Gateway, principal: Principal | None = None) -> str:
     backends = [(label("backend", name), backend) for name, backend in _seen(gateway, principal)]
     families: list[Family] = [
-        ("backend_up", "gauge", "Whether the backend is up.", [(at, b.up) for at, b in backends]),
+        ("backend_up", "gauge", "Whether it is up or asleep.", [(at, b.healthy) for at, b in backends]),
         ("backend_restarts_total", "counter", "Times it was lost.", [(at, b.restarts) for at, b in backends]),
         ("open_calls", "gauge", "Calls being relayed.", [(at, b.open_calls) for at, b in backends]),
         (

@@ -190,8 +190,9 @@ class SharedSubscriptions:
             listener.send("notifications/resources/updated", {"uri": uri}, uri)
 
     def _subscribe(self, connection: Connection, key: str) -> Call:
-        now, timeout = self._hub.agenda.now, self._hub.limits.backend_wait
-        call = connection.session.subscribe(key, now=now, timeout=timeout)
+        limits = self._hub.limits
+        timeout = limits.start_timeout if connection.backend.dormant else limits.backend_wait
+        call = connection.session.subscribe(key, now=self._hub.agenda.now, timeout=timeout)
         after([call], functools.partial(self._subscribed, connection, key, call))
         return call
 
@@ -233,5 +234,6 @@ class SharedSubscriptions:
             connection.session.unsubscribe(subscription.key, now=self._hub.agenda.now)
         if not sources:
             del self._by_source[connection], self._shares[connection]
+            connection.used_at = self._hub.agenda.now
             if connection.owner is not None:
                 self._on_unused(connection)

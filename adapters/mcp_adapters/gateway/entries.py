@@ -11,6 +11,7 @@ import attrs
 from mcp_core import Limits, Misuse
 from mcp_core.gateway import BackendSpec
 from mcp_core.machine.agenda import Agenda
+from mcp_core.revisions import REVISIONS
 
 from ..processes import Command, native
 from . import restrictions
@@ -31,6 +32,7 @@ _KEYS = {
     *("command", "args", "cwd", "env", "environment", "envFile", "env_vars"),
     *("headers", "http_headers", "env_http_headers", "bearer_token_env_var"),
     *("oauth", "assume_pkce", "send_resource", "authorize_params"),
+    *("lazy", "revisions"),
 }
 """The keys that are read, besides those that restrict. Any other gets a warning."""
 _FOR_THE_HOST = {
@@ -91,6 +93,7 @@ class ServerEntry:
                 _local(self._name, fields, self._host) if _is_local(fields) else _remote(self._name, fields)
             )
             spec.binding(Agenda(), limits)
+            spec = attrs.evolve(spec, lazy=fields.flag("lazy", False), revisions=_revisions(fields))
         except Misuse as error:
             raise ConfigError(str(error)) from None
         values = spec.headers if spec.url else spec.address.env
@@ -99,6 +102,17 @@ class ServerEntry:
         if isinstance(oauth := fields.raw.get("oauth"), Mapping) and oauth.keys() & {"scope", "scopes"}:
             self.remarks.append('the scopes in "oauth" are not read; it has those of the stored login')
         return attrs.evolve(spec, secrets=fields.variables.secrets)
+
+
+def _revisions(fields: Fields) -> tuple[str, ...] | None:
+    """TOML reads a revision without quotes as a date."""
+    if (given := fields.raw.get("revisions")) is None:
+        return None
+    each = given if isinstance(given, list | tuple) else [given]
+    names = [fields.text(str(name), '"revisions"').strip() for name in each]
+    if not names or not REVISIONS.keys() >= set(names):
+        raise ConfigError(f'"revisions" must be some of {", ".join(REVISIONS)}')
+    return tuple(name for name in REVISIONS if name in names)
 
 
 def _is_local(fields: Fields) -> bool:

@@ -73,15 +73,16 @@ class Targets:
         return good + [(BackendSpec(name=name), ConfigError(why)) for name, why in config.problems.items()]
 
     def _for_entry(self, spec: BackendSpec) -> ClientBase:
+        own = {} if spec.revisions is None else {"revisions": spec.revisions}
         if spec.url is None:
-            return self._client(spec.address)
+            return self._client(spec.address, **own)
         from ..gateway.logins import LoggedInSpec, stored_logins
 
         auth = self.options.get("auth") if isinstance(spec, LoggedInSpec) else None
         if auth is None and isinstance(spec, LoggedInSpec):
             auth = stored_logins()
             auth.settings = spec.login
-        return self._client(spec.url, headers=spec.headers, auth=auth)
+        return self._client(spec.url, headers=spec.headers, auth=auth, **own)
 
     def _client(self, target: Any, **own: Any) -> ClientBase:
         make: Callable[..., ClientBase] = self._kind

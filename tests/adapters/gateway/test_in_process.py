@@ -44,6 +44,19 @@ def test_the_blocking_client_follows_edits_and_leaves_nothing_behind(tmp_path):
     wait_for(lambda: "mcp-config" not in [thread.name for thread in threading.enumerate()])
 
 
+def test_a_lazy_backend_s_process_ends_while_it_is_idle_and_another_serves_the_next_call():
+    gateway = Gateway(
+        {"servers": {"a": backend(lazy=True)}}, limits=Limits(backend_wait=60, backend_idle=0.3)
+    )
+    with threads.Client(gateway) as client:
+        tools, first = client.tools(), client.call_tool("a__pid").text
+        wait_for(lambda: not is_running(first))
+        assert client.tools(refresh=True).version == tools.version
+        assert client.call_tool("a__echo", {"text": "slow", "delay": 0.7}).text == "slow"
+        second = client.call_tool("a__pid").text
+    assert second != first and not is_running(second)
+
+
 def test_each_client_in_process_has_backends_and_roots_of_its_own():
     gateway = Gateway({"servers": {"a": backend("--revision", "2025-11-25")}}, limits=PATIENT)
 

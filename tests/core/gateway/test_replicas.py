@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from mcp_core import Hub, InputRequired, Open, Principal, ProtocolError, Wake
+from mcp_core import Hub, InputRequired, Limits, Open, Principal, ProtocolError, Wake
 from mcp_core.actions import StoreRequest
 from mcp_core.gateway import Gateway
 from mcp_core.http import HttpServer
@@ -17,15 +17,15 @@ URI = "note://a"
 
 
 class Replica:
-    def __init__(self, fleet, era, slow, facade):
+    def __init__(self, fleet, era, slow, facade, lazy):
         self.fleet, self.clock, self.servers = fleet, fleet.clock, {}
         self.backend = Server(self, "a", era, False, ("echo", "ask", "hold"))
         self.backend.hub.sealer = Hub({"name": "a"}, seed=b"%d" % next(fleet.seeds)).sealer
         self.backend.resource(URI)
         self.backend.hang(slow)
-        self.hub = Hub({"name": "gateway"}, seed=b"%d" % next(fleet.seeds))
+        self.hub = Hub({"name": "gateway"}, seed=b"%d" % next(fleet.seeds), limits=Limits(backend_idle=1))
         self.cluster = Cluster(self.hub, now=self.now)
-        self.gateway = Gateway(self.hub, [self.backend.spec()], now=self.now, facade=facade)
+        self.gateway = Gateway(self.hub, [self.backend.spec(lazy=lazy)], now=self.now, facade=facade)
         self.cluster.start()
         self.http = HttpServer(self.hub)
 
@@ -54,8 +54,8 @@ class Replica:
 
 
 class Gateways(Fleet):
-    def start(self, era=OLD, slow=False, facade=False):
-        self.replicas.append(replica := Replica(self, era, slow, facade))
+    def start(self, era=OLD, slow=False, facade=False, lazy=False):
+        self.replicas.append(replica := Replica(self, era, slow, facade, lazy))
         self.store.replicas.append(replica.cluster)
         self.settle()
         return replica
@@ -157,6 +157,32 @@ def test_a_round_behind_the_facade_finishes_on_another_replica(fleet, backend_er
     call = {"name": "call_tool", "arguments": {"name": "a__ask", "arguments": {"kind": "elicitation"}}}
     done = answered(caller, b, caller.ask(a, "tools/call", **call), **call)
     assert json.loads(said(done.result)) == ["kept", answer("elicitation", "yes")]
+
+
+def test_each_replica_wakes_its_own_lazy_backend_and_keeps_it_for_a_round(fleet, backend_era):
+    a, b = fleet.start(backend_era, lazy=True), fleet.start(backend_era, lazy=True)
+    caller = Caller(fleet, NEW, a)
+    fleet.advance(2)
+    assert caller.ask(a, "tools/list").result == caller.ask(b, "tools/list").result
+    assert [len(each.backend.network.live) for each in (a, b)] == [0, 0]
+    call = {"name": "a__ask", "arguments": {"kind": "elicitation"}}
+    asked = caller.ask(a, "tools/call", **call)
+    fleet.advance(5)
+    done = answered(caller, b, asked, **call)
+    assert json.loads(said(done.result)) == ["kept", answer("elicitation", "yes")]
+    assert [len(each.backend.network.live) for each in (a, b)] == [1, 0]
+
+
+def test_a_session_s_subscription_wakes_the_lazy_backend_of_the_replica_that_it_moves_to(fleet):
+    a, b = fleet.start(lazy=True), fleet.start(lazy=True)
+    caller = Caller(fleet, OLD, a)
+    fleet.advance(2)
+    assert caller.ask(a, "resources/subscribe", uri=URI).result == {}
+    stream = caller.listen(b)
+    fleet.advance(5)
+    stream.frames.clear()
+    b.backend.update(URI)
+    assert stream.notices == ["resources/updated"]
 
 
 @pytest.fixture

@@ -117,6 +117,13 @@ class BackendStory:
     def start(self):
         self.world.start(limits={"backoff_ceiling": 1, "failed_starts": 100})
 
+    def doze(self):
+        self.world.start(self.server.spec(lazy=True), limits={"backend_idle": 1})
+        self.world.advance(2)
+
+    def need(self):
+        self.world.host().start("a__echo")
+
     def never_list(self):
         self.server.hub.intercept(NeverLists(), now=self.world.now)
 
@@ -138,7 +145,11 @@ class BackendStory:
 CONNECT, FAIL = ("starting", "connect"), ("starting", "give up")
 START = [CONNECT, ("loading", "first fetch ends")]
 LOSE = [*START, ("up", "lose the server")]
+DOZE = [*START, ("up", "be idle")]
 BACKEND_STORIES = {
+    "doze need": ([*DOZE, ("asleep", "be needed"), ("waking", "first fetch ends")], "up"),
+    "doze kill need wait": ([*DOZE, ("asleep", "be needed"), ("waking", "give up")], "down"),
+    "doze kill move": ([*DOZE, ("asleep", "reconfigure")], "waking"),
     "never_list start": ([CONNECT], "up"),
     "on_http never_list start revive": ([CONNECT, ("loading", "give up"), ("down", "connect")], "up"),
     "never_list start move": ([CONNECT, ("loading", "reconfigure"), CONNECT], "up"),
@@ -153,7 +164,7 @@ BACKEND_STORIES = {
 
 
 @pytest.mark.parametrize("story", BACKEND_STORIES)
-def test_a_backend_follows_its_server_and_reports_one_of_four_states(world, monkeypatch, story):
+def test_a_backend_follows_its_server_and_reports_its_state(world, monkeypatch, story):
     moves, steps = record_moves(monkeypatch, backend.Backend), BackendStory(world)
     for step in story.split():
         getattr(steps, step)()
