@@ -62,6 +62,8 @@ def open_store(url: str, namespace: str) -> Store:
 
 
 def _open_redis(scheme: str, place: str, namespace: str, timeout: float, options: dict[str, str]) -> Store:
+    if re.search("[\ud800-\udfff]", "".join([place, namespace, *options.values()])):
+        raise Misuse("the store's URL or namespace has bytes that are not UTF-8")
     security, _, kind = scheme.partition("+")
     form, pattern = _FORMS[kind]
     authority, slash, path = place.partition("/")

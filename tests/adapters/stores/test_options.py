@@ -34,6 +34,7 @@ SERVED = "tests/adapters/stores/served.py"
         "redis://127.0.0.1?timeout=sesame",
         "redis://127.0.0.1?timeout=0",
         "redis://127.0.0.1?namespace=",
+        "redis://127.0.0.1?namespace=sesame\udcef",
         "rediss://127.0.0.1?ssl_ca_certs=sesame",
         "redis://:sesame@127.0.0.1,127.0.0.1",
         "redis+sentinel://:sesame@127.0.0.1",
