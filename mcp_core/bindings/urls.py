@@ -1,5 +1,6 @@
 """URLs, taken apart for connecting and for comparing origins."""
 
+import functools
 import ipaddress
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
@@ -55,12 +56,12 @@ class Url:
     def host_and_port(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
-    @property
+    @functools.cached_property
     def authority(self) -> str:
         """As in a Host header."""
         return self.host_and_port.removesuffix(f":{_PORTS[self.scheme]}")
 
-    @property
+    @functools.cached_property
     def origin(self) -> str:
         return f"{self.scheme}://{self.authority}"
 

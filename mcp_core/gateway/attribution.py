@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Hashable
 from typing import TYPE_CHECKING
 
@@ -25,7 +24,7 @@ class Attribution:
         """The open calls, each with the client that it is for."""
         self._hub = hub
         self._dedicated = dedicated
-        self._counts: Counter[Hashable] = Counter()
+        self._counts: dict[Hashable, int] = {}
         self._cancelled: dict[Hashable, float] = {}
         """The last two clients that cancelled a call, and when. Two are enough to show a doubt."""
         self._last: Hashable = None
@@ -35,7 +34,7 @@ class Attribution:
     def add(self, relay: Relay, call: ServerCall) -> None:
         # Many hosts may share one principal, so with no session each call counts as a client.
         client = self.relays[relay] = relay if call.session.shared and not self._dedicated else relay.owner
-        self._counts[client] += 1
+        self._counts[client] = self._counts.get(client, 0) + 1
 
     def remove(self, relay: Relay, *, given_up: bool) -> None:
         if relay not in self.relays:

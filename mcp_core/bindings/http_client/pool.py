@@ -1,4 +1,4 @@
-"""HTTP/1.1 with h11, on connections that are kept alive. The driver only opens sockets and moves bytes."""
+"""HTTP/1.1 on connections that are kept alive. The driver only opens sockets and moves bytes."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from ..channel import Channel
 from ..headers import from_bytes
 from .addresses import Route, find_route
 from .fetch import Fetch, Traffic, Transport
+from .http11 import read_usual, reader_for, unreadable, write_head
 
 
 class _Quota:
@@ -45,8 +46,7 @@ class Pool(Transport):
             fetch.on_abort = lambda: quota.queue.pop(fetch)
             return
         quota.busy += 1
-        usable = (idle for idle in reversed(self._idle) if idle.can_carry(url.origin))
-        connection = None if fresh else next(usable, None)
+        connection = None if fresh else self._idle_one(url.origin)
         if connection is None:
             route = find_route(url, self._proxies, public_only=fetch.address.public_only)
             connection = PooledConnection(self, url.origin, route)
@@ -71,6 +71,12 @@ class Pool(Transport):
         if quota.queue:
             self.start(quota.queue.popitem(last=False)[0])
 
+    def _idle_one(self, origin: str) -> PooledConnection | None:
+        for connection in reversed(self._idle):
+            if connection.can_carry(origin):
+                return connection
+        return None
+
 
 class PooledConnection(Channel):
     """One HTTP/1.1 connection. It carries one request at a time, and is kept for the next."""
@@ -81,7 +87,8 @@ class PooledConnection(Channel):
         self._pool = pool
         self._limits = pool.limits
         self._route = route
-        self._http = h11.Connection(h11.CLIENT, pool.limits.head_bytes)
+        self._reader: h11.Connection | None = None
+        """Of the present response, if that is not of the usual kind."""
         self._fetch: Fetch | None = None
         self._reused = self._received = False
         self._idle_until = 0.0
@@ -97,7 +104,7 @@ class PooledConnection(Channel):
     def carry(self, fetch: Fetch) -> None:
         request = fetch.address
         self._idle_timer.stop()
-        self._fetch, self._received = fetch, False
+        self._fetch, self._reader, self._received = fetch, None, False
         fetch.on_abort = self.drop
         headers = {"host": request.url.authority, "accept-encoding": "identity", **request.headers}
         target = request.url.target
@@ -105,11 +112,8 @@ class PooledConnection(Channel):
             headers, target = {**headers, **self._route.proxy_headers}, request.url.origin + target
         if request.body:
             headers["content-length"] = str(len(request.body))
-        raw = [(name.encode(), value.strip(" \t").encode("latin-1")) for name, value in headers.items()]
-        self.outbox.put(self._http.send(h11.Request(method=request.method, target=target, headers=raw)))
-        if request.body:
-            self.outbox.put(self._http.send(h11.Data(request.body)))
-        self._http.send(h11.EndOfMessage())
+        self.outbox.put(write_head(request.method, target, headers))
+        self.outbox.put(request.body)
         self.wake()
 
     def data_to_send(self, *, now: float) -> bytes:
@@ -148,14 +152,25 @@ class PooledConnection(Channel):
         self._release_fetch()
 
     def _receive(self, data: bytes) -> None:
-        now = self.agenda.now
-        if self._fetch is None or not self._fetch.may_have_arrived:
+        now, fetch = self.agenda.now, self._fetch
+        if fetch is None or not fetch.may_have_arrived:
             self.connection_lost("the server spoke before it was asked", now=now)
-            return
-        self._http.receive_data(data)
+        elif self._reader is None and (whole := read_usual(data, self._limits)):
+            fetch.receive_head(whole.status, whole.headers.items(), now=now)
+            fetch.receive_data(whole.body, now=now)
+            if self._fetch is fetch:
+                self._finish_cycle(reusable=True)
+                fetch.receive_eof(now=now)
+        else:
+            self._reader = self._reader or reader_for(fetch.address.method, self._limits)
+            self._read(self._reader, data)
+
+    def _read(self, reader: h11.Connection, data: bytes) -> None:
+        now = self.agenda.now
+        reader.receive_data(data)
         while (fetch := self._fetch) is not None:
             try:
-                event = self._http.next_event()
+                event = reader.next_event()
             except (h11.RemoteProtocolError, ValueError) as error:
                 # h11 raises ValueError for a Content-Length with thousands of digits.
                 fault = unreadable(error, self._limits)
@@ -167,19 +182,17 @@ class PooledConnection(Channel):
             elif isinstance(event, h11.Data):
                 fetch.receive_data(bytes(event.data), now=now)
             elif isinstance(event, h11.EndOfMessage):
-                self._finish_cycle()
+                done = reader.our_state is h11.DONE and reader.their_state is h11.DONE
+                self._finish_cycle(reusable=done and not any(reader.trailing_data))
                 fetch.receive_eof(now=now)
                 return
             elif not isinstance(event, h11.InformationalResponse):
                 return
 
-    def _finish_cycle(self) -> None:
-        http = self._http
-        clean = http.our_state is h11.DONE and http.their_state is h11.DONE and not any(http.trailing_data)
-        if not clean or self._pool.closed or self.outbox.size:
+    def _finish_cycle(self, *, reusable: bool) -> None:
+        if not reusable or self._pool.closed or self.outbox.size:
             self.drop()
             return
-        http.start_next_cycle()
         self._reused = True
         self._idle_until = self.agenda.now + self._limits.pool_idle
         self._idle_timer.start_at(self._idle_until)
@@ -190,10 +203,3 @@ class PooledConnection(Channel):
         fetch, self._fetch = self._fetch, None
         if fetch is not None:
             self._pool.ended(fetch)
-
-
-def unreadable(error: Exception, limits: Limits) -> str:
-    """What is wrong with an answer that h11 refuses."""
-    if isinstance(error, h11.RemoteProtocolError) and error.error_status_hint == 431:
-        return f"has a head larger than the limit head_bytes, which is {limits.head_bytes}"
-    return "is not valid HTTP/1.1"

@@ -19,7 +19,7 @@ from .addresses import find_route
 from .auth import Auth, AuthAttempt
 from .compression import Decompressor, codings
 from .fetch import HttpRequest, HttpResponse
-from .pool import unreadable
+from .http11 import unreadable
 from .request_headers import own_headers
 from .retry_after import retry_after
 

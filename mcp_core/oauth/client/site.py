@@ -19,6 +19,8 @@ _ADDRESS = re.compile(r".*:.*|(.*\.)?(\d+|0x[0-9a-f]*)")
 
 def as_http(url: Url) -> Url:
     """A WebSocket's handshake is an HTTP request, and OAuth knows it by that name."""
+    if url.scheme in ("http", "https") and url.credentials is None:
+        return url
     return attrs.evolve(url, scheme="https" if url.secure else "http", credentials=None)
 
 
