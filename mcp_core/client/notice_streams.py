@@ -292,7 +292,9 @@ class _ListenStream:
         )
         self.topics, self.settled, self._gap = topics, listen.filters == self._filters(), False
         self._owner.opened(after_gap=after_gap)
-        for uri in [uri for uri in self.uris if uri in listen.uris]:
+        confirmed = set(filter(self._owner.uris.get, listen.granted))
+        news = listen.uris - confirmed.difference(self._owner.pending(self.uris))
+        for uri in [uri for uri in self.uris if uri in news]:
             self._confirm(uri, listen)
         if after_gap and self._for_lists:
             self._owner.rediscover()

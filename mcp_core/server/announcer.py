@@ -170,8 +170,7 @@ class Announcer:
             self.add(listener, list(listener.told))
 
     def remove(self, listener: Listener) -> None:
-        for uri in list(listener.uris):
-            self.unsubscribe(listener, uri)
+        self.unsubscribe(listener, *listener.uris)
         listener.told.clear()
         listener.updated.clear()
         self._with_updates.pop(listener, None)
@@ -194,12 +193,14 @@ class Announcer:
             listener.uris[uri] = None
             self._by_uri.setdefault(uri, {})[listener] = None
 
-    def unsubscribe(self, listener: Listener, uri: str) -> None:
-        if uri in listener.uris:
+    def unsubscribe(self, listener: Listener, *uris: str) -> None:
+        held = [uri for uri in uris if uri in listener.uris]
+        size = sum(map(len, held))
+        listener.uri_bytes -= size
+        self._budget.give_back(size + _PER_URI * len(held), listener.holder)
+        for uri in held:
             del listener.uris[uri], self._by_uri[uri][listener]
-            listener.uri_bytes -= len(uri)
             listener.provided.pop(uri, None)
-            self._budget.give_back(len(uri) + _PER_URI, listener.holder)
             if not self._by_uri[uri]:
                 del self._by_uri[uri]
                 if self.on_unsubscribed is not None:

@@ -1,6 +1,8 @@
 """A store's keys in memory, within a size. It refuses what does not fit, and evicts nothing."""
 
-import heapq
+import bisect
+import itertools
+from collections.abc import Iterator
 
 from ..actions import Load, Save, Scan, StoreRequest, Swap
 from ..machine.shares import Shares
@@ -23,6 +25,8 @@ class Memory:
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self._items: dict[str, tuple[bytes, float]] = {}
+        self._keys: list[str] = []
+        """In order, so that a page of a scan costs the same however many there are."""
         self._bytes = 0
         self._shares = Shares(max_bytes)
         self._sweep_at = 0.0
@@ -42,11 +46,17 @@ class Memory:
                 self._put(key, wanted, now, ttl)
                 return wanted
             case Scan(prefix, after=after, limit=limit):
-                start = after and prefix + after
-                live = (key for key, (_, end) in self._items.items() if key.startswith(prefix) and now < end)
-                keys = heapq.nsmallest(limit or len(self._items), (key for key in live if key > start))
-                return [self._items[key][0] for key in keys]
+                return list(itertools.islice(self._scan(prefix, after, now), limit or None))
         return None
+
+    def _scan(self, prefix: str, after: str, now: float) -> Iterator[bytes]:
+        keys = self._keys
+        start = bisect.bisect_right(keys, prefix + after) if after else bisect.bisect_left(keys, prefix)
+        for key in map(keys.__getitem__, range(start, len(keys))):
+            if not key.startswith(prefix):
+                return
+            if (value := self._get(key, now)) is not None:
+                yield value
 
     def _get(self, key: str, now: float) -> bytes | None:
         value, expires_at = self._items.get(key, (None, 0))
@@ -59,10 +69,12 @@ class Memory:
         growth -= len(self._items[key][0]) + _OVERHEAD if key in self._items else 0
         if not self._shares.admits(self._bytes, growth, _owner(key)):
             raise Full
-        if value is None:
-            self._items.pop(key, None)
-        else:
+        if value is not None:
+            if key not in self._items:
+                bisect.insort(self._keys, key)
             self._items[key] = bytes(memoryview(value)), now + ttl
+        elif self._items.pop(key, None):
+            del self._keys[bisect.bisect_left(self._keys, key)]
         self._count(key, growth)
 
     def _count(self, key: str, growth: int) -> None:
@@ -72,6 +84,8 @@ class Memory:
     def _sweep(self, now: float) -> None:
         for key in [key for key, (_, end) in self._items.items() if end <= now]:
             self._count(key, -len(self._items.pop(key)[0]) - _OVERHEAD)
+        if len(self._keys) > len(self._items):
+            self._keys = [key for key in self._keys if key in self._items]
         self._sweep_at = now + 1 + len(self._items) / 10_000
 
 

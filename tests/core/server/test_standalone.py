@@ -99,3 +99,14 @@ def test_memory_keeps_values_until_they_expire_and_never_evicts():
     assert memory.perform(Swap("c", None, b"z", 10), 20) == b"z"
     assert memory.perform(Swap("c", b"z", None, 10), 20) is None
     assert memory.perform(Scan(""), 20) == [b"x"]
+
+
+def test_a_scan_of_memory_goes_in_order_past_what_was_replaced_deleted_or_has_expired():
+    memory = Memory(10_000)
+    for key in ("k/d", "k/b", "l", "k/a", "k/", "j", "k/c", "k/e", "k/b"):
+        memory.perform(Save(key, key.encode(), 5 if key == "k/c" else 60), 0)
+    memory.perform(Swap("k/a", b"k/a", None, 60), 0)
+    pages = [Scan("k/", after=after, limit=2) for after in ("", "b", "e")]
+    assert [memory.perform(page, 10) for page in pages] == [[b"k/", b"k/b"], [b"k/d", b"k/e"], []]
+    memory.perform(Save("k/c", b"again", 60), 10)
+    assert memory.perform(Scan("k/", after="b"), 10) == [b"again", b"k/d", b"k/e"]
