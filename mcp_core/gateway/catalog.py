@@ -10,7 +10,7 @@ from typing import cast
 
 import attrs
 
-from ..extensions.apps import view_uri
+from ..extensions.apps import for_model, view_uri
 from ..extensions.skills import IDENTIFIER, SKILLS
 from ..extensions.skills.skill import climbs
 from ..limits import Limits
@@ -35,6 +35,18 @@ class Published(Registry):
     def __init__(self) -> None:
         super().__init__()
         self.claims: dict[Publisher, Claims] = {}
+        self.only_for_views: set[str] = set()
+        """The names of the tools that no model may be shown (SEP-1865)."""
+
+    def put(self, entry: Entry) -> bool:
+        if entry.kind is TOOLS:
+            (self.only_for_views.discard if for_model(entry.item) else self.only_for_views.add)(entry.key)
+        return super().put(entry)
+
+    def remove(self, kind: Kind, key: str) -> bool:
+        if kind is TOOLS:
+            self.only_for_views.discard(key)
+        return super().remove(kind, key)
 
 
 class Catalog:
@@ -56,7 +68,7 @@ class Catalog:
         self._isolated: list[Publisher] = []
         self._serving: dict[str, Publisher] = {}
         """The backends that have resources, by their `uri_prefix`."""
-        self._views: dict[Hashable, Registry | None] = {}
+        self._views: dict[Hashable, Published | None] = {}
         self._links: OrderedDict[str, Publisher] = OrderedDict()
         self._unlisted_skills: dict[Publisher, dict[str, None]] = {}
         self._wanted: dict[Publisher, tuple[list[object], Claims]] = {}
@@ -108,7 +120,7 @@ class Catalog:
             if (backend, kind) in self._lists:
                 yield from self.entries_of(backend, kind).values()
 
-    def view(self, owner: Hashable) -> Registry | None:
+    def view(self, owner: Hashable) -> Published | None:
         """A registry for a client whose own connections list other items than the shared ones, or None."""
         if self._isolated and owner not in self._views:
             own = [backend.own[owner] for backend in self._isolated if owner in backend.own]
@@ -120,7 +132,7 @@ class Catalog:
                 self._views[owner] = None
         return self._views.get(owner)
 
-    def registry_for(self, owner: Hashable) -> Registry:
+    def registry_for(self, owner: Hashable) -> Published:
         return self.view(owner) or self.shared
 
     def forget_view(self, owner: Hashable) -> None:
