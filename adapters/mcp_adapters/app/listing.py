@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import copy
-import functools
+import gc
 import logging
+import sys
 import threading
-from collections.abc import Callable
+from collections import deque
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from mcp_core.wire.codec import Object, encode
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from mcp_core.models.base import Listed
 
 _T = TypeVar("_T")
-_owning = threading.Lock()
 
 
 class Listing(list[_T]):
@@ -26,38 +26,38 @@ class Listing(list[_T]):
 
     stale = False
     version = 0
-    _own_items: Callable[[], list[_T]] | None = None
-    """Until an item is taken out or the list is changed, it holds stand-ins that all listings share."""
-
-    def _own(self) -> None:
-        if self._own_items is not None:
-            with _owning:
-                if self._own_items is not None:
-                    list.__setitem__(self, slice(None), self._own_items())
-                    del self._own_items
-
-    def __radd__(self, other: list[Any]) -> Any:
-        self._own()  # A plain list on the left is about to read the items directly.
-        return NotImplemented
 
 
-def _owning_first(method: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(method)
-    def wrapper(self: Listing[Any], /, *args: Any, **keywords: Any) -> Any:
-        for each in (self, *args):
-            if isinstance(each, Listing):
-                each._own()
-        return method(self, *args, **keywords)
+class _Copier:
+    """Gives each listing items of its own.
 
-    return wrapper
+    Making a thousand objects costs ten times the rest of a read. A host that only compares versions never
+    looks at them, so copies that nobody holds or has touched serve again, as the tuples of `zip` do.
+    """
+
+    def __init__(self, model: type[Listed], originals: list[Any]) -> None:
+        self._model, self._originals = model, originals
+        self._given: deque[tuple[list[Any], int, int]] = deque(maxlen=2)
+        """The host may still hold its last listing while it reads the next."""
+
+    def listing(self) -> Listing[Any]:
+        if not hasattr(self._model, "_copies"):  # An extension's model may be any class.
+            return Listing(copy.deepcopy(self._originals))
+        for copies, holders, fields in self._given:
+            if _holders(copies) == holders and _fields(copies) == fields:
+                return Listing(copies)
+        copies = self._model._copies(self._originals)
+        self._given.append((copies, _holders(copies), _fields(copies)))
+        return Listing(copies)
 
 
-for _name in (
-    *("__getitem__", "__iter__", "__reversed__", "__add__", "__mul__", "__rmul__", "__reduce_ex__", "copy"),
-    *("__setitem__", "__delitem__", "__iadd__", "__imul__"),
-    *("append", "clear", "extend", "insert", "pop", "remove", "reverse", "sort"),
-):
-    setattr(Listing, _name, _owning_first(getattr(list, _name)))
+def _holders(items: list[Any]) -> int:
+    return sum(map(sys.getrefcount, items))
+
+
+def _fields(items: list[Any]) -> int:
+    """It rises when any field is read or set, since a new copy's slots are empty."""
+    return len(gc.get_referents(*items))
 
 
 class _Parsed(NamedTuple):
@@ -66,8 +66,7 @@ class _Parsed(NamedTuple):
     source: tuple[object, int]
     """The session or the group that gave it, and its version there."""
     items: list[Object]
-    copies: Callable[[], list[Any]]
-    stand_ins: list[Any]
+    copier: _Copier
     version: int
 
 
@@ -97,11 +96,8 @@ class Listings:
             parsed = self._parsed.get(kind)
             if parsed is None or (parsed.source != source and encode(parsed.items) != encode(items)):
                 version = 1 if parsed is None else parsed.version + 1
-                copies = functools.partial(
-                    getattr(model, "_copies", copy.deepcopy), _valid(kind, model, items)
-                )
-                parsed = _Parsed(source, items, copies, copies(), version)
+                parsed = _Parsed(source, items, _Copier(model, _valid(kind, model, items)), version)
             parsed = self._parsed[kind] = parsed._replace(source=source)
-        listing = Listing(parsed.stand_ins)
-        listing.stale, listing.version, listing._own_items = result["stale"], parsed.version, parsed.copies
+            listing = parsed.copier.listing()
+        listing.stale, listing.version = result["stale"], parsed.version
         return listing

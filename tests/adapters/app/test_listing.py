@@ -1,10 +1,13 @@
-"""A listing is an ordinary list of ordinary models, though it is made only as far as it is used."""
+"""A listing is an ordinary list of ordinary models, though their fields are copied only when read."""
 
 import copy
 import operator
 import pickle
+from typing import Any
 
 import attrs
+import orjson
+import pydantic
 import pytest
 
 from mcp_adapters.app.listing import Listings
@@ -29,8 +32,16 @@ def sorted_in_place(tools):
     return tools
 
 
+def seen_by_orjson(tools):
+    seen = []
+    orjson.dumps(tools, default=seen.append)
+    return seen
+
+
 WAYS_OUT = [
     *(list, tuple, reversed, copy.copy, copy.deepcopy, sorted_in_place),
+    # These read a list's memory, and call none of its methods.
+    *(seen_by_orjson, pydantic.TypeAdapter(list[Any]).validate_python, list.copy),
     lambda tools: tools[:],
     lambda tools: tools.copy(),
     lambda tools: [tools.pop()],
@@ -51,6 +62,25 @@ def test_items_are_the_callers_own_however_they_are_taken(read, take):
     expected = [Tool.from_wire(item) for item in WIRE]
     assert read() == list(read()) == expected
     assert "mine" not in repr(WIRE)
+
+
+@pytest.mark.parametrize("take", WAYS_OUT)
+def test_two_callers_never_hold_one_item_even_before_they_use_it(read, take):
+    held = [tool for _ in range(4) for tool in take(read())]
+    assert not {id(tool) for tool in held} & {id(tool) for tool in read()}
+
+
+def test_a_field_that_is_set_without_being_read_is_the_callers_own(read):
+    read()[1].name = "mine"
+    assert [tool.name for tool in read()] == ["b", "a"]
+
+
+def test_a_host_that_only_compares_versions_has_no_items_made_for_it(read, monkeypatch):
+    made, copies = [], Tool._copies
+    monkeypatch.setattr(Tool, "_copies", lambda originals: made.append(1) or copies(originals))
+    for _ in range(10):
+        tools = read()
+    assert (tools.version, len(made)) == (1, 2)
 
 
 def test_an_item_is_a_model_like_any_other(read):
