@@ -94,6 +94,8 @@ class ClientBase:
     _warned: frozenset[str] = frozenset()
     _group_name: str | None = None
     """Its server's name in the group that has it."""
+    _hide_secrets: Callable[[Any], Any] = staticmethod(lambda value: value)
+    """A group knows which values of a host's file are secrets, and keeps them out of the log with this."""
 
     def __init__(
         self,
@@ -311,7 +313,7 @@ class ClientBase:
 
     def _publish(self, event: Event) -> None:
         """Pass an action on to whoever waits for its call, to the readers of events, and to `logging`."""
-        _log_event(event)
+        _log_event(event, self._group_name, self._hide_secrets)
         self._tell_readers(event)
         if isinstance(event, Progressed) and (waiter := event.call.tag) is not None:
             waiter(event)
@@ -421,16 +423,18 @@ def _binding_for(
     return PipeClient(Command(target))
 
 
-def _log_event(event: Event) -> None:
+def _log_event(event: Event, server: str | None, hide: Callable[[Any], Any]) -> None:
+    def write(logger: logging.Logger, level: int, *parts: Any) -> None:
+        if logger.isEnabledFor(level):
+            said = (printable(as_text(hide(part))) for part in parts)
+            logger.log(level, "%s", ": ".join([printable(server), *said] if server else said))
+
     match event:
         case Logged(level, data, logger):
-            number = python_level(level)
-            if _remote.isEnabledFor(number):
-                source = f"{excerpt(logger, 60)}: " if logger else ""
-                _remote.log(number, "%s%s", source, printable(as_text(data)))
+            write(_remote, python_level(level), *([excerpt(logger, 60)] if logger else []), data)
         case Stderr(line):
-            _remote.info("stderr: %s", printable(line))
+            write(_remote, logging.INFO, "stderr", line)
         case Violation(rule, detail, evidence):
-            log.warning("%s: %s%s", rule, printable(detail), f" ({evidence})" if evidence else "")
+            write(log, logging.WARNING, rule, f"{detail} ({evidence})" if evidence else detail)
         case Disconnected(error):
-            log.info("Disconnected: %s", error)
+            write(log, logging.INFO, "Disconnected", str(error))

@@ -125,6 +125,8 @@ class Seat:
         self._board = board
         self._reads: dict[Kind, Read] = {}
         self._pinging = False
+        if self.client is not None:
+            self.client._hide_secrets = lambda value: redact(value, self._secrets)
 
     @property
     def entered(self) -> bool:

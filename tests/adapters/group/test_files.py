@@ -1,6 +1,7 @@
 """A group made from a host's file, whose restrictions bind it."""
 
 import json
+import logging
 import sys
 
 import pytest
@@ -101,7 +102,8 @@ def test_a_file_that_cannot_be_used_or_has_access_rules_is_refused(tmp_path):
         threads.ClientGroup({"mcpServers": {"a": {"command": "x"}}, "gateway": {"access": []}})
 
 
-def test_an_entrys_secret_is_hidden_in_errors_and_events():
+def test_an_entrys_secret_is_hidden_in_errors_events_and_logs(caplog):
+    caplog.set_level(logging.INFO, "mcp_adapters")
     program = "import os, sys; sys.exit('bad key ' + os.environ['API_KEY'])"
     entry = {"command": sys.executable, "args": ["-c", program], "env": {"API_KEY": "sk-0123456789"}}
     group = threads.ClientGroup({"mcpServers": {"a": entry}}, limits=PATIENT)
@@ -111,6 +113,8 @@ def test_an_entrys_secret_is_hidden_in_errors_and_events():
             group.call_tool("a__x")
         said = str(caught.value), str(group.servers["a"].last_error), next_event(events, Stderr).event.line
     assert all("bad key [hidden]" in text for text in said)
+    assert "a: stderr: bad key [hidden]" in caplog.messages and "a: Disconnected" in caplog.text
+    assert "sk-0123456789" not in caplog.text
 
 
 def test_a_url_is_down_until_its_login_is_stored_and_its_token_stays_out_of_errors():
