@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from ...actions import Violation
 from ...bindings.http_client.fetch import HttpRequest, HttpResponse
 from ...errors import AuthError, CallError, LoginRequired
 from ..issuers import is_secure
@@ -47,6 +48,8 @@ class Authorizer:
         self._asking: dict[Attempt, None] = {}
         self._failed_login_call = 0
         """The newest call that was open when a login failed. Only a later one may start another."""
+        self._faults: tuple[str, ...] = ()
+        """Those of the last discovery. Every challenge would find them again."""
 
     @property
     def held_until(self) -> float:
@@ -153,6 +156,8 @@ class Authorizer:
         wall: float | None,
     ) -> None:
         self._renewal, self._next_refresh_at = None, self._agenda.now + _REFRESH_INTERVAL
+        if isinstance(outcome, Obtained | UserNeeded) and challenge is not None:
+            self._report(outcome.faults if isinstance(outcome, Obtained) else outcome.provider.faults)
         # A login finished first, and its grant is newer.
         if self._grant is not before and self._grant is not None:
             outcome = Obtained(self._grant, False)
@@ -175,6 +180,12 @@ class Authorizer:
                 self._ask(attempt, outcome)
             elif isinstance(outcome, CallError):
                 attempt.give_up(outcome)
+
+    def _report(self, faults: tuple[str, ...]) -> None:
+        for fault in faults:
+            if fault not in self._faults:
+                self._agenda.emit(Violation("oauth-metadata", fault))
+        self._faults = faults
 
     def _ask(self, attempt: Attempt, needed: UserNeeded) -> None:
         if self._login is None:

@@ -29,6 +29,8 @@ class Obtained:
     grant: Grant
     fresh: bool
     """It was issued just now, so if the server refuses it, another would fare no better."""
+    faults: tuple[str, ...] = ()
+    """What discovery found wrong on the way, as in `Provider`."""
 
 
 @attrs.frozen
@@ -71,6 +73,7 @@ def recover(site: Site, challenge: Challenge, refused: str | None) -> Flow[Renew
     outcome: Renewal = yield Locked(grant_key(site, terms), _replace(site, provider, terms, needed, refused))
     if isinstance(outcome, Obtained):
         yield from write_bookmark(site, terms)
+        return attrs.evolve(outcome, faults=provider.faults)
     return outcome
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from mcp_core import Authorize, CallError, ClientSession, ConnectionLost, Open
+from mcp_core import Authorize, CallError, ClientSession, ConnectionLost, Open, Violation
 from mcp_core.bindings.http_client.fetch import HttpRequest, HttpResponse
 from mcp_core.entropy import Entropy
 from mcp_core.http import HttpClient
@@ -94,7 +94,7 @@ class Host:
         self.stage = stage
         self.away = False
         """The user has not come back from the browser yet."""
-        self.errands, self.seen, self.unanswered = [], [], []
+        self.errands, self.seen, self.unanswered, self.violations = [], [], [], []
         self.script = lambda request, message: None
         self.binding = HttpClient(URL, auth=Authorizer(URL, OAuthSettings(**settings)))
         self.session = ClientSession({"name": "host"}, seed=b"host", link=self.binding, revisions=revision)
@@ -124,6 +124,7 @@ class Host:
         while True:
             actions = self.session.drain()
             self.errands += [action.errand for action in actions if isinstance(action, Authorize)]
+            self.violations += [action for action in actions if isinstance(action, Violation)]
             for action in actions:
                 if isinstance(action, Open):
                     self._serve(action.channel)

@@ -245,6 +245,16 @@ def test_metadata_is_found_though_the_challenge_names_it_badly(stage, named):
     assert all(request.url.secure for request in stage.requests)
 
 
+@pytest.mark.parametrize("settings", [{}, {"grant": "client", "client_id": "c", "client_secret": "s"}])
+@pytest.mark.parametrize("slash", ["", "/"])
+def test_a_fault_that_is_got_over_is_one_violation(stage, settings, slash):
+    stage.document["authorization_servers"] = [stage.issuer.origin + slash]
+    host = Host(stage, **settings)
+    assert [host.call(name).status for name in ("read", "write")] == ["completed"] * 2
+    said = [(each.rule, "calls itself" in each.detail) for each in host.violations]
+    assert said == [("oauth-metadata", True)] * len(slash)
+
+
 def test_metadata_is_found_at_a_path_with_a_final_slash(stage):
     stage.pages |= {METADATA: reply(404, {}), f"{METADATA}/": reply(200, stage.document)}
     assert stage.run(log_in(site(f"{URL}/"))).terms.issuer == "https://as.example"
