@@ -9,6 +9,7 @@ from mcp_core import (
     CallTimeout,
     ConnectionLost,
     HttpError,
+    Limits,
     Misuse,
     PausedCall,
     Progressed,
@@ -16,7 +17,7 @@ from mcp_core import (
 )
 from mcp_core.extensions.apps import for_model
 from mcp_core.models import CallToolResult, Tool
-from mcp_core.text import excerpt
+from mcp_core.text import excerpt, printable
 from mcp_core.vendors.parts import Part, parts_of
 from mcp_core.wire.codec import Object
 
@@ -29,6 +30,9 @@ log = logging.getLogger("mcp_adapters.frameworks")
 Servers: TypeAlias = Client | ClientGroup
 Source: TypeAlias = "Target | Servers"
 OnProgress: TypeAlias = Callable[[Progressed], Any]
+
+_LIMITS = Limits(call_timeout=300)
+"""pydantic-ai and LangChain wait this long for a silent tool, so a swap must not cut such a call short."""
 
 
 class Connection:
@@ -59,7 +63,7 @@ class Connection:
                 options = {"sample_tools": False, **options, "on_sample": True}
             if elicits and not options.get("on_elicit"):
                 options = {**options, "on_elicit": True}
-            self.client = Client(source, **options)
+            self.client = Client(source, **{"limits": _LIMITS, **options})
         self.on_progress = on_progress
         self.stale = False
 
@@ -67,8 +71,9 @@ class Connection:
         """The tools that a model may be shown now. A stale list is used, since a run can go on with it."""
         async with self.client:
             tools = await self.client.tools()
-        if tools.stale and not self.stale:
-            log.warning("The model is given a list of tools that may be incomplete or out of date")
+            if tools.stale and not self.stale:
+                warning = "The model is given a list of tools that may be incomplete or out of date"
+                log.warning("%s", printable("; ".join([warning, *self._missing_servers()])))
         self.stale = tools.stale
         return [tool for tool in tools if for_model(tool)]
 
@@ -88,6 +93,12 @@ class Connection:
     def server_info(self, tool: str) -> Object:
         client = self._client_of(tool)
         return {} if client is None else client.server_info
+
+    def _missing_servers(self) -> Iterator[str]:
+        for server in self.client.servers.values() if isinstance(self.client, ClientGroup) else ():
+            if server.state != "up":
+                cause = f" ({server.last_error})" if server.last_error else ""
+                yield f"{server.name} is {server.state}{cause}"
 
     def _client_of(self, tool: str) -> Client | None:
         if isinstance(self.client, Client):

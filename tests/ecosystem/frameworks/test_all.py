@@ -103,6 +103,10 @@ async def test_a_timeout_says_that_the_call_may_have_run(framework):
     assert "in time" in text and "may have run" in text
 
 
+async def test_a_silent_call_is_given_as_long_as_by_the_stock_classes(framework):
+    assert framework.ours(shop()).client._session.limits.call_timeout == 300
+
+
 async def test_two_users_on_one_client_get_their_own_questions_and_progress(framework):
     user, heard, both = contextvars.ContextVar("user"), [], asyncio.Barrier(2)
     server = shop()
@@ -176,7 +180,8 @@ async def test_a_group_with_a_dead_server_gives_the_rest_and_says_so(framework, 
         run = await framework.run(ours, "shop__count", "shop__slogan")
     assert run.texts == ["40 bolts", "slogan: Bolts hold."]
     assert ours.stale
-    assert sum("may be incomplete" in message for message in caplog.messages) == 1
+    [warning] = [message for message in caplog.messages if "may be incomplete" in message]
+    assert "; dead is down (" in warning and "shop is" not in warning
 
 
 def test_options_that_would_be_ignored_are_refused(framework):
