@@ -25,7 +25,8 @@ def test_an_example_calls_a_tool_that_its_first_call_added(place, monkeypatch):
     monkeypatch.chdir(ROOT)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     [framework] = [each for each in FRAMEWORKS if each.ours.__module__ in EXAMPLES[place]]
-    script = Script([("publish", {"title": "Q3"}), ("retract", {"title": "Q3"})])
+    prefix = "reports__" * ("ClientGroup" in EXAMPLES[place])
+    script = Script([(prefix + name, {"title": "Q3"}) for name in ("publish", "retract")])
     source, named = re.subn(r'"(openai:)?gpt-5"', "scripted", EXAMPLES[place])
     assert named == 1
     code = compile(source, place, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
