@@ -16,8 +16,11 @@ MOST_FILES, MOST_BYTES = 512, 16 << 20
 DIRECTORY = "inode/directory"
 INVALID_PARAMS = -32602
 
-_DIGEST = "mcp-sansio/digest"
-"""Skills have no notice. With this in a file's listing, every edit is a change to the list of resources."""
+_DIGEST = "io.modelcontextprotocol.skills/digest"
+"""Skills have no notice. With this in a file's listing, every edit is a change to the list of resources.
+
+The prefix is the one that a skill's resources should use (SEP-2640, Resource Metadata).
+"""
 _NAME = re.compile(r"(?=.{1,64}\Z)[a-z0-9]+(-[a-z0-9]+)*")
 _LONGEST_DESCRIPTION = 1024
 _TYPES = {

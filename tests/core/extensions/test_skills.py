@@ -188,3 +188,9 @@ def test_a_directory_has_its_direct_children():
         with pytest.raises(ProtocolError) as caught:
             directory(uri, files)
         assert caught.value.code == -32602
+
+
+def test_a_files_listing_has_its_digest_under_the_prefix_of_the_extension():
+    bundle = Bundle("a", {"SKILL.md": b"---\nname: a\ndescription: d\n---\n"})
+    [file] = bundle.entry["resources"]
+    assert bundle.resources[bundle.uri]["_meta"] == {"io.modelcontextprotocol.skills/digest": file["digest"]}
