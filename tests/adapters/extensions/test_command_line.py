@@ -35,6 +35,12 @@ def test_show_has_an_event_types_arguments_and_payload():
     assert payload.split()[:2] == ["n", "integer,"]
 
 
+def test_show_says_that_it_looked_among_the_skills_too(tmp_path):
+    assert (
+        "no tool or skill refund" in run(write(tmp_path, {"x/SKILL.md": main("x")}), "show", "refund").stderr
+    )
+
+
 def test_a_name_that_two_skills_have_is_refused_with_their_uris(tmp_path):
     done = run(write(tmp_path, {"a/x/SKILL.md": main("x"), "b/x/SKILL.md": main("x")}), "show", "x")
     assert done.returncode == 1 and "skill://b/x/SKILL.md" in done.stderr

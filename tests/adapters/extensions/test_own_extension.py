@@ -1,9 +1,10 @@
 """An application's own extension with a list, on a `Server` and a `Client`."""
 
+import anyio
 import attrs
 import pytest
 
-from mcp_adapters import CatalogChanged, Misuse, Server, threads
+from mcp_adapters import CatalogChanged, Client, Context, Limits, Misuse, Notified, Server, threads
 from mcp_core import Extension, list_kind
 
 PINS = list_kind("pins", "com.example/pins/list", "id", notice="notifications/pins/changed", filter="pins")
@@ -38,6 +39,30 @@ def test_it_can_be_withdrawn_and_stays_out_of_an_outer_server(server):
     server.add_extension(BOARD)
     with threads.Client(server) as client:
         assert client.read_list(BOARD, "pins") == []
+
+
+@pytest.mark.anyio
+async def test_its_stream_holds_no_running_slot():
+    server, follow = Server("board", limits=Limits(running_calls=1)), "com.example/pins/follow"
+    server.add_extension(attrs.evolve(BOARD, streams=[follow]))
+    server.add_tool(lambda: "done", name="other")
+
+    @server.method(follow, extension=BOARD.identifier)
+    async def stream(params: dict, ctx: Context) -> dict:
+        await ctx.notify("notifications/pins/added", {"id": "milk"})
+        await anyio.sleep_forever()
+
+    with anyio.fail_after(20):
+        async with (
+            Client(server, extensions={BOARD.identifier: {}}) as client,
+            anyio.create_task_group() as tasks,
+        ):
+            events = client.events()
+            tasks.start_soon(client.request, follow)
+            while not isinstance(event := await events.get(), Notified):
+                pass
+            assert (event.params["id"], (await client.call_tool("other")).text) == ("milk", "done")
+            tasks.cancel_scope.cancel()
 
 
 def test_targets_are_refused_since_a_server_takes_functions(server):

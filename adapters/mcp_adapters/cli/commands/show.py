@@ -40,6 +40,7 @@ _RULES = {
     "pattern": "matching {}",
 }
 _SCHEMAS = (("Arguments", "inputSchema"), ("Result", "outputSchema"), ("Payload", "payloadSchema"))
+_OTHER_KINDS = {IDENTIFIER: "skill", events.IDENTIFIER: "event type"}
 _DEEPEST = 8
 
 
@@ -61,7 +62,9 @@ def command(target: Target, tool: str, as_json: bool) -> None:
                 return
             item = await _find_event_type(client, tool) if found is None else found.to_wire()
             if item is None:
-                raise Failure(f"the server has no tool {excerpt(tool)}{await suggestion(client, tool)}")
+                others = (word for name, word in _OTHER_KINDS.items() if name in client.server_extensions)
+                kinds = " or ".join(["tool", *others])
+                raise Failure(f"the server has no {kinds} {excerpt(tool)}{await suggestion(client, tool)}")
             if as_json:
                 write_json(item)
             else:
