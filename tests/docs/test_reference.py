@@ -1,3 +1,4 @@
+import ast
 import importlib
 import re
 
@@ -29,6 +30,18 @@ FRAMEWORKS = [
     "mcp_adapters.frameworks.openai_agents.McpServer",
     "mcp_adapters.frameworks.langchain.McpMiddleware",
 ]
+
+
+@pytest.mark.parametrize("path", FRAMEWORKS)
+def test_the_reference_has_the_signature_of_each_framework_adapter(path):
+    module, _, name = path.rpartition(".")
+    source = (ROOT / "adapters" / f"{module.replace('.', '/')}.py").read_text(encoding="utf-8")
+    [cls] = [node for node in ast.parse(source).body if getattr(node, "name", "") == name]
+    [arguments] = [node.args for node in cls.body if getattr(node, "name", "") == "__init__"]
+    del arguments.args[0]
+    for each in (*arguments.args, *arguments.kwonlyargs, arguments.kwarg):
+        each.annotation = None
+    assert f"`{path}({ast.unparse(arguments)})`" in reference.PAGE.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

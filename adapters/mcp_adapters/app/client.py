@@ -91,7 +91,6 @@ class ClientBase:
 
     _driver: DriverBase | None = None
     _spans: ClientSpans | None = None
-    _warned: frozenset[str] = frozenset()
     _group_name: str | None = None
     """Its server's name in the group that has it."""
     _hide_secrets: Callable[[Any], Any] = staticmethod(lambda value: value)
@@ -162,6 +161,8 @@ class ClientBase:
         )
         self._begin_session(None if roots is None else wire_roots(roots), log_level, extensions or {})
         self._listings = Listings()
+        self._warned: set[str] = set()
+        """The kinds of question that it has warned are undeclared. The clients of a group share it."""
         self._blocks = 0
         """How many `with` blocks are inside it now."""
         self._kept = False
@@ -245,11 +246,12 @@ class ClientBase:
     def _warn_if_undeclared(self, caller: Caller) -> None:
         for kind in () if self._session.revision.stateless else caller.callbacks:
             if kind not in self._callbacks.own and kind not in self._warned:
-                self._warned |= {kind}
+                self._warned.add(kind)
                 log.warning(
                     "Revision %s declares capabilities only at the start, so the server may not ask. "
-                    "Make the client with %s=True",
+                    "Make the %s with %s=True",
                     self.revision,
+                    "client" if self._group_name is None else "group",
                     OPTIONS[kind],
                 )
 

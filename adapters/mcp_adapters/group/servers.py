@@ -84,6 +84,7 @@ class Board:
         self._limits = limits
         self.directory = Directory(limits, name_length)
         self.readers = Readers()
+        self.warned: set[str] = set()
         self.wake = wake
         """Makes whoever waits for a server look again."""
 
@@ -127,6 +128,7 @@ class Seat:
         self._pinging = False
         if self.client is not None:
             self.client._hide_secrets = lambda value: redact(value, self._secrets)
+            self.client._warned = board.warned
 
     @property
     def entered(self) -> bool:

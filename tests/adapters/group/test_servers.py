@@ -28,7 +28,7 @@ from mcp_adapters.sockets import listen
 from mcp_adapters.threads.network import Site
 from mcp_adapters.threads.runtime import serving
 
-from .conftest import NEW, PATIENT, SILENT, eventually, groups, names, next_event, shop
+from .conftest import NEW, OLD, PATIENT, SILENT, eventually, groups, names, next_event, shop
 
 MORTAL = """
 import os
@@ -291,3 +291,12 @@ def test_a_server_that_hangs_keeps_its_tools_in_a_stale_list(runtime):
         assert group.call_tool("a__who").text == "a" and not call.done()
         group.restart("h")
         assert not group.tools(timeout=60).stale
+
+
+def test_a_group_warns_once_for_all_its_servers_of_a_callback_that_it_did_not_declare(runtime, caplog):
+    with groups(runtime, revisions=[OLD]) as make:
+        group = make({name: shop(name) for name in "ab"})
+        for tool in names(group.tools()):
+            group.call_tool(tool, on_elicit=print)
+    [warning] = [message for message in caplog.messages if "on_elicit=True" in message]
+    assert "the group" in warning
