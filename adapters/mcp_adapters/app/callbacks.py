@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from mcp_core import Call, CallError, Misuse, ProtocolError, Question, models
 from mcp_core.errors import INVALID_PARAMS, METHOD_NOT_FOUND
 from mcp_core.wire.codec import Object
-
-Callback: TypeAlias = Callable[[Any], Any]
 
 PAUSE = "pause"
 OPTIONS = {"elicitation": "on_elicit", "sampling": "on_sample"}

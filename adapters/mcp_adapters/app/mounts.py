@@ -48,6 +48,9 @@ class Mount:
         rank = None if self._ranks is None else self._ranks.of(kind, key)
         return entry.renamed(key, Mounted(entry.target, self), completer, rank)
 
+    def outer_item(self, kind: str, item: Object) -> Object:
+        return {**item, "name": prefix + item["name"]} if (prefix := self.prefix(kind)) else item
+
     def remove(self, kind: str, key: str) -> None:
         key = self.prefix(kind) + key
         with self.outer.lock:

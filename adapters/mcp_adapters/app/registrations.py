@@ -187,6 +187,12 @@ class Registrations:
         if self._restricted:
             self.announce(lambda hub, now: hub.set_visibility(now=now))
 
+    def list_changed(self, kind: str, items: list[Object] | None) -> None:
+        with self.lock:
+            self.change(lambda hub, now: hub.list_changed(kind, items, now=now))
+            for mount in self.mounted_at:
+                mount.outer.list_changed(kind, items and [mount.outer_item(kind, item) for item in items])
+
     def ties_changed(self) -> None:
         """Some things are shown or hidden with others, which have changed, here and in any outer server."""
         with self.lock:

@@ -15,6 +15,7 @@ from mcp_core.errors import check_type
 from mcp_core.limits import DEFAULT_LIMITS
 from mcp_core.protocol.extensions import check_identifier, check_method
 from mcp_core.protocol.lists import Kind, kind_named
+from mcp_core.server.providers import checked_items
 from mcp_core.server.request_state import Sealer
 from mcp_core.wire.codec import Object, snapshot
 
@@ -214,10 +215,13 @@ class ServerBase:
             )
         )
 
-    def list_changed(self, kind: Literal["tools", "prompts", "resources"]) -> None:
-        """Say that a computed list has changed. Every client hears of it."""
-        kind_named(kind)
-        self._registrations.announce(lambda hub, now: hub.list_changed(kind, now=now))
+    def list_changed(
+        self, kind: Literal["tools", "prompts", "resources"], items: Iterable[Any] | None = None
+    ) -> None:
+        """Say that a computed list has changed. With `items`, only those who may see one hear of it."""
+        which = kind_named(kind)
+        changed = None if items is None else checked_items(which, map(to_json, items), self.limits)
+        self._registrations.list_changed(kind, changed)
 
     def mount(self, other: ServerBase | ForeignServer, prefix: str = "") -> None:
         """Offer another server's things, live, with its lifespan, its middleware and its rule of visibility.

@@ -15,7 +15,7 @@ import anyio
 import attrs
 import click
 
-from mcp_core import ConnectionLost, Limits, Misuse, RemoteError
+from mcp_core import ConnectionLost, HttpError, Limits, Misuse, RemoteError
 from mcp_core.bindings.urls import Url
 from mcp_core.limits import DEFAULT_LIMITS
 from mcp_core.protocol.log_levels import LEVELS
@@ -86,6 +86,10 @@ class Target:
                     await client.connect()
             except RemoteError as error:
                 raise Failure(f"the server refused to connect: {error}") from None
+            except HttpError as error:
+                if error.status == 401 and "authorization" not in map(str.lower, self.headers):
+                    raise Failure(f"{error}; add --header 'Authorization: Bearer TOKEN'") from None
+                raise
             except ConnectionLost as error:
                 if str(error).endswith("status 0"):
                     raise Failure(f"{error} before it answered; does it call server.run()?") from None

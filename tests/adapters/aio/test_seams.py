@@ -64,6 +64,30 @@ async def test_a_long_computed_list_is_served_in_flat_memory(server, revision):
     assert used[1] - used[0] < 10_000  # Each of the 95,000 rows in between takes three blocks or more.
 
 
+@pytest.mark.anyio
+@pytest.mark.parametrize(("names", "notices"), [(["ours", "theirs"], 0), (["shown"], 1)])
+async def test_a_computed_change_in_a_mount_is_announced_only_if_both_rules_show_it(
+    server, revision, names, notices, tmp_path
+):
+    inner = Server("inner")
+
+    @inner.tool
+    def touch(name: str):
+        inner.list_changed("tools", [{"name": name, "inputSchema": {"type": "object"}}])
+
+    inner.computed("tools", find=lambda name: None, run=echo)(lambda cursor: [])
+    inner.visible(lambda principal, kind, item: item["name"] != "ours")
+    server.visible(lambda principal, kind, item: item["name"] != "in__theirs")
+    server.mount(inner, "in")
+    async with Client(server, revisions=[revision], trace=tmp_path / "trace") as client:
+        await client.tools()
+        for name in names:
+            await client.call_tool("in__touch", {"name": name})
+    assert (tmp_path / "trace").read_text().count("notifications/tools/list_changed") == notices
+    with pytest.raises(Misuse, match="name"):
+        inner.list_changed("tools", ["shown"])
+
+
 def test_a_mount_that_cannot_be_honoured_is_refused_whole(server):
     inner, guarded = Server("inner"), Server("guarded")
     inner.add_tool(echo)

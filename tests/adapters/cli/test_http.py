@@ -32,6 +32,14 @@ def test_headers_are_sent_and_origins_are_checked():
         assert "403" in done.stderr
 
 
+def test_a_caller_with_no_token_is_told_how_to_send_one(tmp_path):
+    (tokens := tmp_path / "tokens").write_text("t" * 16)
+    with served(SAMPLE_FILE, "--token-file", str(tokens)) as url:
+        assert "add --header 'Authorization: Bearer TOKEN'" in run("list", url).stderr
+        wrong = run("list", url, "--header", "Authorization: Bearer wrong").stderr
+        assert "401" in wrong and "--header" not in wrong
+
+
 def test_an_address_that_cannot_be_used_is_one_line():
     with socket.socket() as taken:
         taken.bind(("127.0.0.1", 0))

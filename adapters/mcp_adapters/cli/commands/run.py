@@ -48,9 +48,12 @@ def command(words: tuple[str, ...], serving: ServingOptions) -> None:
             # A program that has chosen stdio uses no app of its own, so our tokens displace no guard.
             for app in own_apps(sources()):
                 if on_stdio and settings.protection is not None:
-                    remark(f"Each token gives all that {server.name} offers on stdio, although {app}.")
+                    remark(f"Each token gives all that {server.name} offers on stdio.")
+                    remark(f"No guard of its own HTTP mode applies, and {app}.")
                 else:
-                    server.obstacles.append(f"{app}, unless it chooses stdio and you require a token")
+                    server.obstacles.append(
+                        f"{app}; we serve it only if it chooses stdio and you require a token"
+                    )
             await server.serve_http(serving.http, settings)
 
     try:
