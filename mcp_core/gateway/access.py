@@ -7,7 +7,7 @@ like all else that no rule allows. The hub's views do the hiding; this answers f
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from urllib.parse import unquote
 
 from ..extensions.apps import view_uri
@@ -60,11 +60,11 @@ class Access:
             return _NO_RULES
         if entry.kind is RESOURCES and isinstance(entry.target, Route):
             return self._judge_uri(principal, entry.key, entry.target)
-        return self._of(principal).verdict(names_of(entry))
+        return self._of(principal).verdict(names_of(entry), aliases_of(entry))
 
-    def allows(self, principal: Principal | None, *names: str) -> bool:
+    def allows(self, principal: Principal | None, *names: str, aliases: Sequence[str] = ()) -> bool:
         """Whether something with these names would be allowed, such as a tool that is not listed yet."""
-        return self.rules is None or self._of(principal).verdict(names).allowed
+        return self.rules is None or self._of(principal).verdict(names, aliases).allowed
 
     def permits(self, call: ServerCall) -> bool:
         """Whether a call may reach its target. A method with no entry is judged as `backend__method`."""
@@ -78,7 +78,9 @@ class Access:
         result = outcome if call.method == "tasks/result" else outcome.get("result")
         if type(result) is not dict or type(names := member(result, "_meta", TASK_TOOL)) is not list:
             return outcome
-        if not self.allows(call.principal, *map(str, names)):
+        own = [name for name in names if type(name) is str]
+        aliases = [str(alias) for each in names if type(each) is list for alias in each]
+        if not self.allows(call.principal, *own, aliases=aliases):
             raise unknown_task()
         result = {**result, "_meta": {k: v for k, v in result["_meta"].items() if k != TASK_TOOL}}
         if not result["_meta"]:
@@ -148,7 +150,18 @@ class Access:
 
 def names_of(entry: Entry) -> list[str]:
     """The names by which a rule can mean an entry."""
-    return _names(entry.key, entry.target) if isinstance(entry.target, Route) else [entry.key]
+    route = entry.target
+    return _names(route.original or entry.key, route) if isinstance(route, Route) else [entry.key]
+
+
+def aliases_of(entry: Entry) -> list[str]:
+    """The name that an override gave it. That can get a tool denied or counted, but never allowed."""
+    return [entry.key] if isinstance(entry.target, Route) and entry.target.original else []
+
+
+def task_names(entry: Entry) -> list[object]:
+    """Its names, and then any aliases as one list."""
+    return [*names_of(entry), aliases] if (aliases := aliases_of(entry)) else [*names_of(entry)]
 
 
 def _names_for(backend: Backend, key: str) -> list[str]:

@@ -225,9 +225,12 @@ class Admission:
             return True
         backends = [(b, own) for b in self._backends.values() if (own := own_name(b.spec.name, name))]
         backend, own = max(backends, key=lambda match: len(match[0].spec.name), default=(None, ""))
-        if not self._access.allows(call.principal, name):
+        original = name
+        if backend is not None and kind is TOOLS:
+            original = name.removesuffix(own) + (own := backend.spec.tool_called(own))
+        if not self._access.allows(call.principal, original, aliases=[name]):
             backend = None  # Neither an error nor a wait may tell the caller that there is one.
-        if backend is None or not backend.spec.permits(own, name):
+        if backend is None or not backend.spec.permits(own, original) or backend.spec.denies(name):
             if self.starting and backend is None:
                 return self._wait_for_start(call)
             may_be_bare = kind is TOOLS and not for_a_model

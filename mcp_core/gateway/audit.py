@@ -9,7 +9,7 @@ from typing import Any
 from ..actions import Audited
 from ..errors import ProtocolError
 from ..principal import Principal
-from ..protocol.lists import RESOURCES, Kind, named_by
+from ..protocol.lists import RESOURCES, TOOLS, Kind, named_by
 from ..server.call import ServerCall
 from ..server.hub import Hub
 from ..server.interceptors import Interceptor
@@ -166,7 +166,9 @@ class Audit(Interceptor):
                 if key in backend.items.get(kind, ()) and kind.key == "uri"
                 else own_name(name, key)
             ):
-                if not backend.spec.permits(own, key):
+                alias, own = own, backend.spec.tool_called(own) if kind is TOOLS else own
+                original = key.removesuffix(alias) + own
+                if not backend.spec.permits(own, original) or backend.spec.denies(alias, key):
                     return backend, "access"
                 item = backend.items.get(kind, {}).get(own)
                 withheld = item is not None and not approves(backend.approved, kind, own, item)

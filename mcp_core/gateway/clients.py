@@ -24,7 +24,7 @@ from .backend import Backend
 from .catalog import Catalog
 from .connection import Connection
 from .items import CARRIED
-from .naming import plain_name
+from .naming import plain_name, plain_prefix
 from .pin_file import approves
 from .published_list import Route
 
@@ -148,9 +148,12 @@ class Clients:
             approved = [item for item in items if approves(backend.approved, kind, key, item)]
             name = plain_name(backend.spec.name, key, self._catalog.name_length) or key
             if approved and before.get(key) != after.get(key) and backend.spec.permits(key, name):
+                route = Route(backend, key)
+                if kind is TOOLS and (new := backend.spec.new_names.get(key)):
+                    route, name = Route(backend, key, original=name), plain_prefix(backend.spec.name) + new
                 item = {**approved[-1], kind.key: key if kind in (RESOURCES, TEMPLATES) else name}
                 with contextlib.suppress(Misuse):  # Then it is in no list.
-                    changed.put(Entry(kind, item, Route(backend, key), checked=False))
+                    changed.put(Entry(kind, item, route, checked=False))
         for listener in self._listeners(connection.owner):
             if kind.topic in listener.told and any(
                 self._hub.view_of(listener.principal).over(changed).each(kind)

@@ -149,11 +149,13 @@ class Directory:
     def unlisted(self, kind: Kind, name: str) -> Route:
         """A name in no list is left to its server to refuse, as with one client. Raises if there is none.
 
-        With `allow` or `deny` it is refused here, since it could be another spelling of a hidden one.
+        With `allow` or `deny` it is refused here, since it could be another spelling of a hidden one. So is
+        the former name of a tool that has been renamed.
         """
         for member in self.candidates(name)[-1:]:
-            if (own := own_name(member.spec.name, name)) and not member.spec.filters:
-                return Route(member, own)
+            own = own_name(member.spec.name, name)
+            if own and not member.spec.filters and not (kind is TOOLS and own in member.spec.new_names):
+                return Route(member, member.spec.tool_called(own) if kind is TOOLS else own)
         raise unknown(kind, name)
 
     def settled(self, kind: Kind, key: str) -> Route | None:

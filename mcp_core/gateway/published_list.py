@@ -15,6 +15,7 @@ from ..limits import Limits
 from ..protocol.lists import PROMPTS, TEMPLATES, TOOLS, Kind
 from ..protocol.uri_template import UriTemplate
 from ..server.entry import Entry
+from ..text import excerpt
 from ..wire.codec import Object, member
 from . import events
 from .claims import Claims
@@ -58,6 +59,8 @@ class Route:
     """The backend's own name, URI or template for it."""
     prefix: str = ""
     """What its URI was marked with."""
+    original: str = ""
+    """For a tool that an override renames, the name that it would be published under without that."""
 
     def marked(self, contents: Any) -> Any:
         """A resource's contents, under the URI that is published."""
@@ -96,11 +99,19 @@ class PublishedList:
         self._wanted: set[str] = set()
         self._tasks_optional = tasks_optional
         known = previous._made if previous and previous._offers_like(self) else {}
+        new_names = self._new_names()
+        # The operator's name wins, so that a backend cannot take it over by adding a tool.
+        displaced = set(new_names.values()).difference(new_names)
         for key, item in (items or {}).items():
-            published, prefix = self._name(key, taken, name_length)
+            name, original = new_names.get(key, key), ""
+            published, prefix = self._name(name, taken, name_length, displaced=key in displaced)
+            if name != key or key in displaced:
+                owner = self._spec.name
+                original = plain_name(owner, key, name_length) or marked_name(owner, key, name_length)
             # Patterns also apply to the plain name, so that a marked name cannot escape them.
             if kind in _NAMED:
-                permitted = self._spec.permits(key, published, self._spec.name + SEPARATOR + key)
+                permitted = self._spec.permits(key, original or published, self._spec.name + SEPARATOR + key)
+                permitted = permitted and not (original and self._spec.denies(name, published))
             else:
                 permitted = claims.permits(self._spec, key, published)
             if not permitted:
@@ -111,10 +122,14 @@ class PublishedList:
                 was, entry = known.get((key, published), (None, None))
                 # To Python, true and 1 are equal; in a schema they are not.
                 if was is not item and repr(was) != repr(item):
-                    entry = self._entry(Route(backend, key, prefix), item, published, limits)
+                    entry = self._entry(Route(backend, key, prefix, original), item, published, limits)
                 self._made[key, published] = item, entry
                 if entry is not None:
                     self.entries[published] = entry
+                    if key in displaced and was is None:
+                        rival = excerpt(self._spec.tool_called(key))
+                        clash = f"an override gives {rival} the name of the tool {excerpt(key)}"
+                        backend.report_limited("warning", f"{clash}, so that one is published as {published}")
         self.clashes = self._wanted & taken
 
     def fits(self, items: dict[str, Object] | None, taken: set[str], claims: Claims) -> bool:
@@ -126,9 +141,18 @@ class PublishedList:
 
     def _offers_like(self, other: PublishedList) -> bool:
         filtered_alike = self._kind is not SKILLS or self._spec == other._spec
+        if self._kind is TOOLS and self._spec.overrides != other._spec.overrides:
+            return False
         return filtered_alike and (self._makes_tasks, self._claims) == (other._makes_tasks, other._claims)
 
-    def _name(self, key: str, taken: set[str], longest: int) -> tuple[str, str]:
+    def _new_names(self) -> dict[str, str]:
+        if self._kind is not TOOLS or not self._items:
+            return {}
+        for own in sorted(self._spec.overrides.keys() - self._items.keys()):
+            self._backend.report_limited("warning", f"it has no tool {excerpt(own)} to override")
+        return {own: new for own, new in self._spec.new_names.items() if own in self._items}
+
+    def _name(self, key: str, taken: set[str], longest: int, *, displaced: bool) -> tuple[str, str]:
         backend, named = self._spec.name, self._kind in _NAMED
         published, prefix = plain_name(backend, key, longest) if named else key, ""
         if self._kind is EVENTS:  # No model calls one, so it can keep its dots and its length.
@@ -136,7 +160,7 @@ class PublishedList:
         if published is not None:
             self._wanted.add(published)
         moves = not named and self._claims.moves(key)
-        if published is None or moves or published in taken or published in self.entries:
+        if published is None or moves or displaced or published in taken or published in self.entries:
             prefix = "" if named else uri_prefix(backend)
             published = marked_name(backend, key, longest) if named else mark(prefix, key)
             self._wanted.add(published)
@@ -168,6 +192,9 @@ class PublishedList:
 
     def _entry(self, route: Route, item: Object, published: str, limits: Limits) -> Entry | None:
         kind = self._kind
+        override = self._spec.overrides.get(route.key) if kind is TOOLS else None
+        if override is not None and override.description is not None:
+            item = {**item, "description": override.description}
         try:
             item = self._offer(item, published)
             # A call becomes a task here only when the backend has made it one.

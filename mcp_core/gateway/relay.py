@@ -30,7 +30,7 @@ from ..server.results import shape_result
 from ..server.rounds import InputRequired
 from ..wire.codec import Object, member
 from ..wire.envelope import with_meta
-from .access import TASK_TOOL, names_of
+from .access import TASK_TOOL, task_names
 from .asking import ask_directly, give, refuse, shaped_for
 from .catalog import Catalog
 from .clients import Clients
@@ -286,7 +286,7 @@ class Relay:
         )
         self._context.clients.drop_if_not_reading(call.session)
         if call.task is not None and call.entry is not None and type(outcome) is dict:
-            outcome = with_meta(outcome, {TASK_TOOL: names_of(call.entry)})
+            outcome = with_meta(outcome, {TASK_TOOL: task_names(call.entry)})
         try:
             conclude(call, outcome)
         except Misuse as error:

@@ -11,7 +11,15 @@ from ..bindings.pipe_client import ClientBinding, PipeClient
 from ..limits import Limits
 from ..machine.agenda import Agenda
 
-_APPLIED_IN_PLACE = ("allow", "deny", "secrets", "lazy")
+_APPLIED_IN_PLACE = ("allow", "deny", "secrets", "lazy", "overrides")
+
+
+@attrs.frozen
+class Override:
+    """What to publish for one tool in the place of its own. The `name` goes behind the backend's prefix."""
+
+    name: str | None = None
+    description: str | None = None
 
 
 @attrs.frozen(kw_only=True)
@@ -20,7 +28,8 @@ class BackendSpec:
 
     `allow` and `deny` are shell patterns for the backend's own names and URIs. With `isolated`, each client
     gets a connection of its own. A `lazy` backend is stopped while it is idle. `revisions` are those to speak
-    to it, or None for all. No message of the gateway's repeats any of the `secrets`.
+    to it, or None for all. `overrides` are by the backend's own names for its tools. No message of the
+    gateway's repeats any of the `secrets`.
     """
 
     name: str
@@ -33,6 +42,7 @@ class BackendSpec:
     revisions: tuple[str, ...] | None = None
     allow: tuple[str, ...] = ("*",)
     deny: tuple[str, ...] = ()
+    overrides: Mapping[str, Override] = attrs.field(factory=dict)
     secrets: tuple[str, ...] = attrs.field(default=(), repr=False)
 
     def connects_like(self, other: "BackendSpec") -> bool:
@@ -45,6 +55,15 @@ class BackendSpec:
         from ..bindings.http_client.choice import binding_for_url
 
         return binding_for_url(self.url, self.headers, proxies=self.proxies, limits=limits, agenda=agenda)
+
+    @property
+    def new_names(self) -> dict[str, str]:
+        """Those of the tools that are renamed, by their own."""
+        return {own: to.name for own, to in self.overrides.items() if to.name and to.name != own}
+
+    def tool_called(self, name: str) -> str:
+        """The backend's own name for the tool that has this one behind its prefix."""
+        return next((own for own, new in self.new_names.items() if new == name), name)
 
     @property
     def filters(self) -> bool:

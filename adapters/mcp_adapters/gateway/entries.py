@@ -10,12 +10,13 @@ import attrs
 
 from mcp_core import Limits, Misuse
 from mcp_core.gateway import BackendSpec
+from mcp_core.gateway.spec import Override
 from mcp_core.machine.agenda import Agenda
 from mcp_core.revisions import REVISIONS
 
 from ..processes import Command, native
 from . import restrictions
-from .document import ConfigError, Number
+from .document import ConfigError, Members, Number
 from .fields import Fields, quoted
 from .hosts import HostFile
 from .restrictions import Restrictions
@@ -32,7 +33,7 @@ _KEYS = {
     *("command", "args", "cwd", "env", "environment", "envFile", "env_vars"),
     *("headers", "http_headers", "env_http_headers", "bearer_token_env_var"),
     *("oauth", "assume_pkce", "send_resource", "authorize_params"),
-    *("lazy", "revisions"),
+    *("lazy", "revisions", "overrides"),
 }
 """The keys that are read, besides those that restrict. Any other gets a warning."""
 _FOR_THE_HOST = {
@@ -93,7 +94,12 @@ class ServerEntry:
                 _local(self._name, fields, self._host) if _is_local(fields) else _remote(self._name, fields)
             )
             spec.binding(Agenda(), limits)
-            spec = attrs.evolve(spec, lazy=fields.flag("lazy", False), revisions=_revisions(fields))
+            spec = attrs.evolve(
+                spec,
+                lazy=fields.flag("lazy", False),
+                revisions=_revisions(fields),
+                overrides=_overrides(fields),
+            )
         except Misuse as error:
             raise ConfigError(str(error)) from None
         values = spec.headers if spec.url else spec.address.env
@@ -113,6 +119,37 @@ def _revisions(fields: Fields) -> tuple[str, ...] | None:
     if not names or not REVISIONS.keys() >= set(names):
         raise ConfigError(f'"revisions" must be some of {", ".join(REVISIONS)}')
     return tuple(name for name in REVISIONS if name in names)
+
+
+def _overrides(fields: Fields) -> dict[str, Override]:
+    """Their texts go to clients, so no variable in them is expanded."""
+    given = fields.raw.get("overrides", {})
+    if not isinstance(given, Mapping):
+        raise ConfigError('"overrides" must be an object, such as {"git_log": {"name": "history"}}')
+    overrides, owners = dict[str, Override](), dict[str, str]()
+    for tool, override in given.items():
+        if override is None:
+            continue
+        what = f"the override of {quoted(tool)}"
+        if isinstance(given, Members) and tool in given.repeated:
+            raise ConfigError(f"{what} is given more than once; make them one")
+        if not isinstance(override, Mapping):
+            raise ConfigError(f'{what} must be an object with a "name" or a "description"')
+        for key, value in override.items():
+            if key not in ("name", "description"):
+                raise ConfigError(f'{what} has {quoted(key)}, and takes only "name" and "description"')
+            if not isinstance(value, str | None):
+                raise ConfigError(f'"{key}" in {what} must be a string')
+        name, description = (
+            None if (text := override.get(key)) is None else str(text) for key in ("name", "description")
+        )
+        if name is not None:
+            if not re.fullmatch(r"[A-Za-z0-9_-]+", name := name.strip()):
+                raise ConfigError(f'"name" in {what} must consist of ASCII letters, digits, "_" and "-"')
+            if (rival := owners.setdefault(name, tool)) != tool:
+                raise ConfigError(f"{quoted(rival)} and {quoted(tool)} cannot both be named {quoted(name)}")
+        overrides[str(tool)] = Override(name, description)
+    return overrides
 
 
 def _is_local(fields: Fields) -> bool:

@@ -9,7 +9,7 @@ from ..processes import native
 from .document import ConfigError
 from .variables import Variables
 
-_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 class Fields:
@@ -41,9 +41,9 @@ class Fields:
             return otherwise
         value = self.raw[key]
         word = self.text(value, f'"{key}"').strip().lower() if isinstance(value, str | int) else ""
-        if word not in _FLAGS:
+        if word not in FLAGS:
             raise ConfigError(f'"{key}" must be true or false')
-        return _FLAGS[word]
+        return FLAGS[word]
 
     def texts(self, key: str) -> list[str]:
         values = self.raw.get(key, ())

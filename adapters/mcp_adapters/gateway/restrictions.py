@@ -4,9 +4,10 @@ Each such setting is honoured. One that cannot be read or honoured raises `Confi
 not run. Asking the user before a call is left to the host in front of the gateway.
 """
 
-import difflib
 import fnmatch
 import glob
+import itertools
+import operator
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -16,8 +17,8 @@ import attrs
 from mcp_core.gateway import BackendSpec
 from mcp_core.gateway.naming import SEPARATOR, plain_prefix
 
-from .document import ConfigError, Members
-from .fields import Fields, quoted
+from .document import ConfigError, Members, Number
+from .fields import FLAGS, Fields, quoted
 from .hosts import HostFile, setting
 
 _ALL = ("*",)
@@ -35,10 +36,19 @@ _MEANINGS = {
 }
 _MEANING = {spelling: meaning for meaning, spellings in _MEANINGS.items() for spelling in spellings.split()}
 """The keys of an entry that restrict, in lower case and without punctuation."""
-_SOUNDS_RESTRICTIVE = re.compile(
-    r"den(y|ied)|block(ed|list|tool|$)|forbid|exclud|disallow|restrict|sandbox|permission|readonly|(white|black|allow)list"
-    r"|^allowed|(disable|hid|only|filter).*tool|tool.*(filter|only)"
+_ADMITS = "allow(?:ed)?|included?|enabled?|permit(?:ted)?|expose|only|white"
+_WITHHOLDS = "den(?:y|ied)|block(?:ed)?|excluded?|disabled?|disallow(?:ed)?|forbid(?:den)?|hid(?:e|den)|black"
+_ITEMS = "(?:tool|prompt|resource|tag)s?|names?|list"
+_CHOOSES_ITEMS = re.compile(
+    rf"(?:{_ITEMS})*(?:({_ADMITS})|{_WITHHOLDS}|filter(?:s|ed)?|restrict(?:ed|ions)?)(?:{_ITEMS}|only)*"
 )
+"""A whole key that says which tools or other items to offer, such as `toolFilter` or `hidden_prompts`.
+
+One that is about anything else, such as `allowedDirectories` or `blockSize`, means nothing to a host either.
+"""
+_CONFINES = re.compile(r"readonly(?:mode|tools)?|(?:use|enable)?sandbox(?:ed|mode|policy|profile)?")
+_POLICIES = ("permission", "permissions", "toolpermissions", "policy", "toolpolicy", "access", "security")
+"""These restrict only if something in them does."""
 
 
 @attrs.frozen
@@ -76,13 +86,43 @@ def is_restriction(key: str) -> bool:
 
 def refuse_if_restrictive(key: str, value: Any) -> None:
     """For a key that we do not know. It may be a misspelt restriction, or one of another host's."""
-    bare = _bare(key)[:64]
-    if value in (False, [], {}) and not bare.startswith(("en", "al")):
-        return
-    close = difflib.get_close_matches(bare, ("allow", "deny", "disabled", "enabled", "isolated"), 1, 0.75)
-    if close or _SOUNDS_RESTRICTIVE.search(bare) or difflib.get_close_matches(bare, _MEANING, 1, 0.85):
-        hint = f'did you mean "{close[0]}"?' if close else 'use "allow" or "deny", or remove it'
+    meant = _misspelt(_bare(key), value)
+    if meant or _restricts(_bare(key), value):
+        hint = f'did you mean "{meant}"?' if meant else 'use "allow" or "deny", or remove it'
         raise ConfigError(f"{quoted(key)} looks like a restriction, which the gateway does not know ({hint})")
+
+
+def _misspelt(bare: str, value: Any) -> str | None:
+    """The restriction that is one slip away, if this value would restrict something there."""
+    names, flag = isinstance(value, list | tuple | str) and _flag(value) is None, _flag(value)
+    effective = {"allow": names, "deny": names and bool(value), "enabled": flag is False}
+    effective |= dict.fromkeys(("disabled", "isolated", "sandbox"), flag is True)
+    close = (meaning for spelling, meaning in _MEANING.items() if _one_slip(bare, spelling))
+    return next(filter(effective.get, close), None)
+
+
+def _one_slip(word: str, other: str) -> bool:
+    """Whether a letter is missing, added or wrong, or two have changed places."""
+    at = sum(itertools.takewhile(bool, map(operator.eq, word, other)))
+    a, b = word[at:], other[at:]
+    return a[1:] in (b, b[1:]) or a == b[1:] or (a[:2] == b[1::-1] and a[2:] == b[2:])
+
+
+def _restricts(bare: str, value: Any) -> bool:
+    if bare in _POLICIES:
+        inner = value.items() if isinstance(value, Mapping) else ()
+        says_so = isinstance(value, str) and _bare(value) in ("readonly", "deny")
+        return says_so or any(is_restriction(key) or _restricts(_bare(key), each) for key, each in inner)
+    chooses = _CHOOSES_ITEMS.fullmatch(bare)
+    if chooses and chooses[1] and "only" not in bare:
+        return _flag(value) is not True  # An empty list of what to allow restricts too.
+    if chooses and chooses[1] and isinstance(value, list | tuple):
+        return True
+    return bool((chooses or _CONFINES.fullmatch(bare)) and value and _flag(value) is not False)
+
+
+def _flag(value: Any) -> bool | None:
+    return FLAGS.get(str(value).strip().lower()) if isinstance(value, str | int) else None
 
 
 def is_off(fields: Fields) -> bool:
@@ -104,14 +144,17 @@ def entry_restrictions(entry: Mapping[str, Any], fields: Fields) -> Restrictions
         any(fields.flag(key, False) for key in _keys(fields, "isolated")),
     )
     for key in _keys(fields, "tools"):
-        if isinstance(tools := fields.raw[key], Mapping):  # Settings for each tool, as Codex has.
+        tools = fields.raw[key]
+        if isinstance(tools, list | tuple) and tools and all(isinstance(each, Mapping) for each in tools):
+            tools = {str(each.get("name", "*")): each for each in tools}  # As directories describe them.
+        if isinstance(tools, Mapping):  # Settings for each tool, as Codex has.
             settings = {
                 name: each if isinstance(each, Mapping) else {"enabled": each} for name, each in tools.items()
             }
             off = (str(name) for name, each in settings.items() if is_off(Fields(each, fields.variables)))
             found &= Restrictions(deny=tuple(off))
-        else:  # Those to publish, as in Copilot's files.
-            found &= Restrictions(tuple(_patterns(fields, key)))
+        elif tools is False or not isinstance(tools, Number | int):  # A count of them restricts nothing.
+            found &= Restrictions(tuple(_patterns(fields, key)))  # Those to publish, as in Copilot's files.
     return found
 
 
@@ -130,7 +173,8 @@ def _refuse_confinement(fields: Fields) -> None:
 
 
 def _bare(key: str) -> str:
-    return re.sub(r"[\W_]", "", str(key)).lower()
+    """JSON has no comments, so people put `//` or `#` in front of a key that is not to count."""
+    return "" if str(key).startswith(("//", "#")) else re.sub(r"[\W_]", "", str(key)[:200]).lower()
 
 
 def _keys(fields: Fields, meaning: str) -> list[str]:

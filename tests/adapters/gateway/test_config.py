@@ -9,6 +9,7 @@ from mcp_adapters import Command, ConfigError, Gateway
 from mcp_adapters.gateway.config import read_config
 from mcp_adapters.gateway.document import parse
 from mcp_core.gateway.redaction import redact
+from mcp_core.gateway.spec import Override
 
 URL = "http://localhost/mcp"
 SERVERS = {
@@ -99,6 +100,41 @@ def test_our_own_settings_are_read():
     spec = one({"command": "x", "allow": ["read_*"], "deny": ["read_keys"], "isolated": True})
     assert (spec.allow, spec.deny, spec.isolated) == (("read_*",), ("read_keys",), True)
     assert one({"command": "x", "allow": []}).allow == ()
+
+
+def test_lazy_revisions_and_overrides_read_alike_in_json_and_toml():
+    overrides = {"a.b": {"name": "c", "description": "Costs ${PRICE}"}, "d": {"description": ""}}
+    spec = one(
+        {"command": "x", "lazy": "true", "revisions": "2025-11-25", "overrides": overrides | {"e": None}}
+    )
+    assert (spec.lazy, spec.revisions) == (True, ("2025-11-25",))
+    assert spec.overrides == {"a.b": Override("c", "Costs ${PRICE}"), "d": Override(None, "")}
+    toml = """[mcp_servers.a]
+    command = "x"
+    lazy = true
+    revisions = [2025-11-25]
+    overrides."a.b" = {name = "c", description = "Costs ${PRICE}"}
+    overrides.d.description = ""
+    """
+    assert read_config(parse(toml.encode(), ".toml")).backends == {"a": spec}
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        ('"revisions": ["2020-01-01"]', '"revisions" must be some of'),
+        ('"revisions": []', '"revisions" must be some of'),
+        ('"overrides": ["a"]', '"overrides" must be an object'),
+        ('"overrides": {"a": "b"}', 'the override of "a" must be an object'),
+        ('"overrides": {"a": {"enabled": false}}', 'has "enabled", and takes only'),
+        ('"overrides": {"a": {"description": ["b"]}}', "must be a string"),
+        ('"overrides": {"a": {"name": "b c"}}', "letters, digits"),
+        ('"overrides": {"a": {"name": "c"}, "b": {"name": "c"}}', '"a" and "b" cannot both be named "c"'),
+        ('"overrides": {"a": {"name": "b"}, "a": {"name": "c"}}', "more than once"),
+    ],
+)
+def test_a_mistake_in_revisions_or_overrides_is_named(more, cause):
+    assert cause in read('{"servers": {"a": {"command": "x", ' + more + "}}}").problems["a"]
 
 
 @pytest.mark.parametrize(

@@ -199,6 +199,13 @@ def test_opencode_takes_values_from_variables_and_files(read, tmp_path):
         *({key: ["git*log", "git.push"]} for key in ("Allow", "allowedTools", "enabled_tools", "tools")),
         {"deny": "drop", "Deny": "other"},
         {"deny": "drop", "transport": {"deny": "other"}},
+        {
+            "tools": [
+                {"name": "drop", "enabled": False},
+                {"name": "other", "disabled": True},
+                {"name": "git_log"},
+            ]
+        },
         {"includeTools": ["git_log(a, b)", "git.push"]},
         {"tools": {"drop": {"enabled": False}, "other": False, "git_log": {"approval_mode": "prompt"}}},
     ],
@@ -219,6 +226,18 @@ def test_a_restriction_is_honoured_in_any_spelling(read, restriction):
         ({"enable": False}, 'did you mean "enabled"'),
         ({"readOnly": True}, "looks like a restriction"),
         ({"toolFilter": {"only": []}}, "looks like a restriction"),
+        *(({key: ["drop"]}, "did you mean") for key in ("alow", "denny", "excludeTool", "disabeldTools")),
+        *(({key: "yes"}, "did you mean") for key in ("disable", "isolate", "sandboxEnable")),
+        *(
+            ({key: ["drop"]}, "looks like")
+            for key in ("exclude", "hiddenTools", "tool_denylist", "exclude_tags")
+        ),
+        *(({key: []}, "looks like") for key in ("onlyTools", "allowedPrompts", "toolAllowlist", "include")),
+        ({"permissions": {"tools": {"deny": ["drop"]}}}, "looks like"),
+        ({"access": "read-only"}, "looks like"),
+        ({"sandbox_mode": "strict"}, "looks like"),
+        ({"enableResources": False}, "looks like"),
+        ({"tools": False}, "must be a list"),
         ({"deny": '["drop", "other"]'}, "must be a list"),
     ],
     ids=str,
@@ -231,6 +250,33 @@ def test_a_restriction_that_cannot_be_honoured_refuses_its_entry(read, restricti
 def test_a_restriction_that_is_given_twice_is_refused(read):
     config = read('{"servers": {"a": {"command": "x", "deny": ["a"], "deny": ["b"]}}}')
     assert "more than once" in config.problems["a"]
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        *({key: ["a"]} for key in ("allowedDirectories", "allowedHosts", "excludePatterns", "permissions")),
+        *(
+            {key: True}
+            for key in ("enable", "enableSse", "disableSsl", "shallow", "deno", "nonBlock", "enableTools")
+        ),
+        *({key: "why"} for key in ("disabledReason", "sandboxUrl", "permissionMode", "restrictionNote")),
+        *({key: []} for key in ("hiddenTools", "dney", "exclude")),
+        {"permissions": {"network": True}},
+        {"readOnly": "false"},
+        {"// disabled": True},
+        {"#deny": ["drop"]},
+    ],
+    ids=str,
+)
+def test_a_key_that_only_resembles_a_restriction_gets_a_warning(read, more):
+    config = read({"servers": {"git": X | more}})
+    assert (published(config), len(config.remarks)) == (TOOLS, 1)
+
+
+@pytest.mark.parametrize("tools", [True, 12, [{"name": "git_log", "description": "Shows the log"}]], ids=str)
+def test_a_description_of_its_tools_restricts_nothing(read, tools):
+    assert published(read({"servers": {"git": X | {"tools": tools}}})) == TOOLS
 
 
 def test_an_unknown_key_only_gets_a_warning(read):
