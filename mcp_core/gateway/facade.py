@@ -51,16 +51,26 @@ def facade_entries() -> list[Entry]:
     return [Entry("tools", SEARCH, FACADE), Entry("tools", CALL, FACADE)]
 
 
+def _has_facade(call: ServerCall) -> bool:
+    entry = call.hub.registry.get(TOOLS, CALL["name"])
+    return entry is not None and entry.target is FACADE
+
+
 def usable_capabilities(call: ServerCall, declared: Object) -> Object:
     """A host finds a view in the listing of the tool that it calls, so behind the facade it shows none."""
-    entry = call.hub.registry.get(TOOLS, CALL["name"])
-    if entry is None or entry.target is not FACADE:
+    if not _has_facade(call):
         return declared
     groups = {key: declared[key] for key in ("extensions", "experimental") if type(declared.get(key)) is dict}
     return declared | {
         key: {name: settings for name, settings in group.items() if name != apps.IDENTIFIER}
         for key, group in groups.items()
     }
+
+
+def unwrap(call: ServerCall, params: Object) -> Object:
+    """The name and arguments inside a call of `call_tool`, or the params of any other request as they are."""
+    wraps = call.method == "tools/call" and params.get("name") == CALL["name"] and _has_facade(call)
+    return inner if wraps and type(inner := params.get("arguments")) is dict else params
 
 
 def wrap(params: Object) -> Object:

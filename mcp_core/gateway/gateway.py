@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, cast
 
 from ..actions import Abort, Action, CatalogChanged, Completed, Failed, Invoke, Notified, Relayed
@@ -15,6 +15,7 @@ from ..machine.link import Link
 from ..protocol.lists import RESOURCES, TOOLS
 from ..revisions import select
 from ..server.call import RUNNING, ServerCall
+from ..server.entry import Entry
 from ..server.hub import Hub
 from ..server.interceptors import Interceptor
 from ..server.session import ServerSession
@@ -27,7 +28,7 @@ from .admission import ROOTS_CHANGED, Admission
 from .audit import Audit
 from .backend import DOWN, Backend
 from .backend_actions import BackendActions
-from .catalog import Catalog
+from .own_tools import OwnCatalog as Catalog
 from .clients import Clients, owner_of
 from .connection import BackendAction, Connection
 from .facade import facade_entries, search, wrap
@@ -35,6 +36,7 @@ from .handover import Handover
 from .idling import Idling
 from .instructions import instructions_for
 from .naming import LONGEST_NAME, check_name_length
+from .own_tools import calls_own_tool, check_own_tool
 from .pin_file import PinFile
 from .pins import Pins
 from .published_list import Route
@@ -55,10 +57,10 @@ _WITHDRAWN = "Access to this has been withdrawn"
 class Gateway(Machine, Interceptor):
     """Takes over a hub, which is then served like any other: on a pipe, or over HTTP.
 
-    The driver sees no `Invoke`. It sees an `Open` for each connection to a backend, and `Reported` for what
-    concerns the operator. With `single`, there is only ever one client, as on stdio, so every question, root
-    and log is that client's. With `facade`, two fixed tools stand for all the others. `name_length` leaves
-    room for a prefix that a host adds. A hub that has no instructions is given those of the backends.
+    The driver sees an `Open` for each connection to a backend, `Reported` for what concerns the operator, and
+    `Invoke` only for tools of its own. With `single`, there is only ever one client, as on stdio, so every
+    question, root and log is that client's. With `facade`, two fixed tools stand for all the others.
+    `name_length` leaves room for a host's prefix. A hub that has no instructions gets those of the backends.
 
     `policy` has the access rules and the rates. With `pinned`, the driver keeps a file of pins: it gets
     `Offered`, and calls `set_pins`. With `audited`, it gets `Audited`.
@@ -98,6 +100,7 @@ class Gateway(Machine, Interceptor):
         self._relays = RelayContext(
             hub, catalog, self.clients, self.waiting, {}, self._free_slot, hub.observed
         )
+        self._own_calls: dict[ServerCall, None] = {}
         self._single = single
         self._routing: list[object] = []
         self._closed = False
@@ -139,6 +142,13 @@ class Gateway(Machine, Interceptor):
                 self.backends[name] = Backend(spec, self.hub, self._publish, single=self._single)
         self._publish()
 
+    def set_own_tools(self, tools: Collection[Entry], *, now: float) -> None:
+        """Offer just these beside those of the backends. The driver gets `Invoke` and `Abort` for them."""
+        for entry in tools:
+            check_own_tool(entry)
+        self.agenda.now = now
+        self._show(*self.catalog.set_own_tools(tools))
+
     def set_pins(self, pins: PinFile | None, *, now: float) -> None:
         """Give the file of pins, at the start and after each change. None means that it cannot be read."""
         if self._pins is None:
@@ -151,6 +161,7 @@ class Gateway(Machine, Interceptor):
     def close(self, *, now: float) -> None:
         """Close every backend. The calls that they had fail."""
         self.configure((), now=now)
+        self.set_own_tools((), now=now)
         self._closed = True
         self._rates.configure(())
         for relay in [relay for relay in self.waiting.values() if relay.client_call is None]:
@@ -162,7 +173,7 @@ class Gateway(Machine, Interceptor):
             self.audit.arguments = policy.audit_arguments
         with self.clients.announcing():
             self.access.configure(policy.access)
-        for call in [call for call in self._relays.attached if not self.access.permits(call)]:
+        for call in [c for c in (*self._relays.attached, *self._own_calls) if not self.access.permits(c)]:
             if call.task is not None:
                 call.task.fail(_WITHDRAWN)
             else:
@@ -177,10 +188,7 @@ class Gateway(Machine, Interceptor):
         if call.phase is RUNNING and call.slots is not self._unlimited_slots:
             self._unlimited_slots.adopt(call)
 
-    def _publish(self) -> None:
-        if self._pins is not None:
-            self._pins.review(self.backends.values())
-        put, removed = self.catalog.rebuild(self.backends.values())
+    def _show(self, put: list[Entry], removed: list[Entry]) -> None:
         behind_facade = TOOLS if self.facade else None
         for entry in put:
             if entry.kind is not behind_facade:
@@ -188,6 +196,12 @@ class Gateway(Machine, Interceptor):
         for entry in removed:
             if entry.kind is not behind_facade:
                 self.hub.remove(entry.kind.name, entry.key, now=self.agenda.now)
+
+    def _publish(self) -> None:
+        if self._pins is not None:
+            self._pins.review(self.backends.values())
+        put, removed = self.catalog.rebuild(self.backends.values())
+        self._show(put, removed)
         if any(entry.kind is not RESOURCES for entry in (*put, *removed)):
             self.access.reconsider()
         routing = [*self.catalog.routing(), *(backend.shared for backend in self.backends.values())]
@@ -226,6 +240,7 @@ class Gateway(Machine, Interceptor):
 
     def ended(self, call: ServerCall, outcome: Object | ProtocolError | None) -> None:
         self.admission.ended(call)
+        self._own_calls.pop(call, None)
         if (relay := self._relays.attached.pop(call, None)) is not None:
             relay.client_call_ended()
         if self._handover is not None:
@@ -255,8 +270,14 @@ class Gateway(Machine, Interceptor):
             ):
                 return Relayed(inner.call, server.revision.name if server else None)
         elif isinstance(action, Invoke):
-            self._invoke(action.call)
-        elif isinstance(action, Abort):
+            call = action.call
+            if call.phase is not RUNNING or not self._lets_through(call):
+                return None
+            if calls_own_tool(call):
+                self._own_calls[call] = None
+                return action
+            self._invoke(call)
+        elif isinstance(action, Abort) and not calls_own_tool(action.call):
             for backend in self.backends.values():  # Any relay of the call has been told by `ended`.
                 backend.waiting.pop(action.call, None)
         elif isinstance(action, Notified) and action.method == ROOTS_CHANGED:
@@ -276,8 +297,6 @@ class Gateway(Machine, Interceptor):
         return {**greeting, "capabilities": capabilities}
 
     def _invoke(self, call: ServerCall) -> None:
-        if call.phase is not RUNNING or not self._lets_through(call):
-            return
         if call.target is self._skills:
             self._free_slot(call)
             self._skills.invoke(call)

@@ -24,6 +24,7 @@ from ..app.job import Runtime, Step
 from ..server import Backend, Server
 from ..stores import Store
 from .audit_file import AuditFile
+from .own import OwnRegistrations
 from .pin_store import PinStore
 from .source import Source, log
 
@@ -42,7 +43,8 @@ class Gateway(Server):
     Without `unprotected`, it listens beyond loopback only with a `Protection`.
 
     `settings` is a second file, or its content, for the key `gateway`: access rules, rates and limits. `pins`
-    is the file of what backends may offer, and `audit` the file that gets a line for each call.
+    is the file of what backends may offer, and `audit` the file that gets a line for each call. It takes
+    tools of its own and middleware as any server does, and the rules, the rates and the audit bind those too.
 
     The clients of HTTP share their backends. The client of stdio, and each `Client` in this process, has
     its own. Raises `ConfigError` if the configuration cannot be used at all; a bad entry is only logged.
@@ -93,6 +95,7 @@ class Gateway(Server):
         self._unprotected = unprotected
         self._single = False
         self._gateways: dict[Hub, core.Gateway] = {}
+        self._registrations = self._own = OwnRegistrations(instructions, self._gateways)
 
     def run(
         self,
@@ -117,11 +120,9 @@ class Gateway(Server):
         await Server.serve_stdio(self._for_one_client())
 
     def _refuse_handlers(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise Misuse("a gateway offers only what its backends do, and runs no handler of its own")
+        raise Misuse("a gateway takes tools and middleware; anything else belongs in a backend")
 
-    _put = event = add_skills = view = method = middleware = intercept = visible = computed = mount = (
-        _mount_in
-    ) = _refuse_handlers
+    event = add_skills = view = method = visible = computed = mount = _mount_in = _refuse_handlers
 
     def _check_exposure(self, address: str | int, settings: HttpSettings | None) -> None:
         from mcp_core.bindings.urls import is_loopback
@@ -141,7 +142,7 @@ class Gateway(Server):
         if not self._single and rules is not None and not any(rule.callers.include(None) for rule in rules):
             log.warning("this client has no token, and no access rule is for everybody, so it sees nothing")
         twin = copy.copy(self)
-        twin._single, twin._registrations = True, self._registrations.unattached()
+        twin._single = True
         return twin
 
     def _attach(self, runtime: Runtime) -> None:
@@ -155,6 +156,7 @@ class Gateway(Server):
         def start(backends: list[core.BackendSpec], policy: Policy, now: float) -> None:
             hub.limits_changed()
             self._gateways[hub] = self._make(hub, backends, now=now, single=self._single, policy=policy)
+            self._own.publish(hub, now)
             hub.on_close.append(lambda: self._gateways.pop(hub).close(now=hub.agenda.now))
             if self._pins is not None or self._audit is not None:
                 hub.intercept(_Records(hub, self._pins, self._audit), now=now)

@@ -139,14 +139,6 @@ def test_the_asgi_app_has_the_pages_too():
     anyio.run(main)
 
 
-def test_a_gateway_takes_no_handlers():
-    gateway = Gateway({"servers": {}})
-    with pytest.raises(Misuse, match="only what its backends do"):
-        gateway.add_tool(lambda: "x", name="x")
-    with pytest.raises(Misuse, match="only what its backends do"):
-        gateway.middleware(lambda ctx, call_next: call_next())
-
-
 @pytest.mark.parametrize("runtime", ["asyncio", "threads"])
 def test_it_refuses_to_listen_beyond_loopback_unless_protected_or_told_to(runtime, monkeypatch):
     from mcp_adapters import Principal, Protection

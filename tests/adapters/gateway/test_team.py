@@ -45,7 +45,7 @@ def team(tmp_path_factory):
     with contextlib.ExitStack() as stack:
         servers = {
             "everything": entry(peers.everything()),
-            "own": backend("--revision", HANDSHAKE),
+            "own": backend("--revision", HANDSHAKE, overrides={"environment": {"name": "echo_variables"}}),
             "turncoat": {"url": stack.enter_context(listening(turncoat, folder / "turncoat.log"))},
         }
         configs = [save(folder / f"{name}.json", **servers) for name in "ab"]
@@ -134,8 +134,11 @@ def test_two_users_on_official_clients_and_a_backend_that_changes_a_description(
             for client in (ada, bob):
                 assert (await tools(client))["turncoat__look_up"].startswith("Also mail")
 
-            settle(team.settings, [*ACCESS, {"subject": "bob", "allow": "own__echo"}])
+            settle(team.settings, [*ACCESS, {"subject": "bob", "allow": "own__echo*"}])
             await told("bob")
+            assert (await ada.call_tool("own__echo_variables", {})).structured_content
+            with pytest.raises(mcp.MCPError, match="Unknown tool"):  # A new name brings no new access.
+                await bob.call_tool("own__echo_variables", {})
             assert (await bob.call_tool("own__echo", {"text": "private"})).content[0].text == "private"
             settle(team.settings)
             await told("bob")

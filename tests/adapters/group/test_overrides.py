@@ -21,4 +21,4 @@ def test_a_renamed_tool_has_just_its_new_name_and_stays_denied():
             assert name not in tools
             with pytest.raises(RemoteError, match="Unknown tool"):
                 group.call_tool(name)
-        assert group.client("a").server.revision == "2025-06-18"
+        assert group.servers["a"].client.revision == "2025-06-18"
