@@ -24,7 +24,7 @@ from ..machine.debounce import Debouncer
 from ..machine.requests import Outcome, Request
 from ..protocol.extensions import offered
 from ..protocol.lists import TEMPLATES, TOPICS, Kind
-from ..wire.codec import Object, canonical, encode
+from ..wire.codec import Object, canonical, written_alike
 from .call import Call
 from .detection import NO_ANSWER, FailureKind, failure_kind
 from .output_check import OutputCheck
@@ -347,7 +347,7 @@ class LiveList:
     def _publish(self, paging: Paging) -> None:
         old, new = self.items or {}, paging.items
         added, removed = [key for key in new if key not in old], [key for key in old if key not in new]
-        changed = [key for key in new if key in old and _differs(old[key], new[key])]
+        changed = _changed(old, new)
         if added and not self._declared:
             detail = f"{self.kind.method} has items, and {self.kind.topic} is not declared"
             self._agenda.emit(Violation("undeclared-capability", detail))
@@ -358,7 +358,8 @@ class LiveList:
         for key in (*removed, *changed):
             self._checks.pop(key, None)
         if self.items is None or changed or list(old) != list(new):
-            self.items = new
+            # An unchanged item stays the same object, so that whatever was made of it can be kept.
+            self.items = new | {key: old[key] for key in (old.keys() & new.keys()).difference(changed)}
             self.version += 1
         self.scope, self._incomplete = paging.scope, paging.cut
         self._hinted, self._server_stale = paging.hinted, paging.stale
@@ -400,6 +401,14 @@ class LiveList:
         self.advance()
 
 
+def _changed(old: dict[str, Object], new: dict[str, Object]) -> list[str]:
+    """Mostly none has, which one comparison of all their JSON shows."""
+    kept = [key for key in new if key in old]
+    if written_alike([old[key] for key in kept], [new[key] for key in kept]):
+        return []
+    return [key for key in kept if _differs(old[key], new[key])]
+
+
 def _differs(old: Object, new: Object) -> bool:
     # To Python, true and 1 are equal; in a schema they are not.
-    return old != new or (encode(old) != encode(new) and canonical(old) != canonical(new))
+    return old != new or (not written_alike(old, new) and canonical(old) != canonical(new))

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
 from ..protocol.lists import KINDS, RESOURCES, TEMPLATES, TOPICS, Kind
+from ..revisions import Revision
 from ..wire.codec import Object
 from ..wire.cursors import read_cursor, write_cursor
 from .entry import Entry
@@ -26,6 +27,15 @@ class Mark(NamedTuple):
 
 
 _UNCHANGED = Mark(0, 0)
+
+
+class _Written(NamedTuple):
+    """One page, as a list of some revision has it."""
+
+    page: list[Entry]
+    revision: Revision
+    items: list[Object]
+    data: bytes
 
 
 class View:
@@ -94,9 +104,7 @@ class View:
             place = read_cursor(kind.name, cursor)
             last = self.get(kind, place) or self.get(kind, place.partition("\0")[2])
             start = bisect.bisect_right(order, last.place if last and place else place, key=_PLACE)
-        rest: Iterator[Entry] = map(order.__getitem__, range(start, len(order)))
-        if self._registry is not None:
-            rest = filter(self.shows, rest)
+        rest = self._shown(order, range(start, len(order)))
         page = list(itertools.islice(rest, size))
         self._read[kind.topic] = self.marks[kind.topic].version
         if next(rest, None) is None:
@@ -105,6 +113,10 @@ class View:
         # A rank would tell how many entries are hidden.
         place = last.place if self._registry is None or last.rank is None else f"\0{last.key}"
         return page, write_cursor(kind.name, place)
+
+    def _shown(self, order: list[Entry], places: range) -> Iterator[Entry]:
+        entries = map(order.__getitem__, places)
+        return entries if self._registry is None else filter(self.shows, entries)
 
     def changed(self, topic: str, difference: int) -> bool:
         """Note that the topic's fingerprint has changed by this much, and say whether that is at all."""
@@ -142,6 +154,7 @@ class Registry(View):
         self.announced: dict[str, int] = {}
         """How often each topic has changed elsewhere."""
         self._order: dict[Kind, list[Entry]] = {}
+        self._written: dict[Kind, _Written] = {}
 
     def get(self, kind: Kind, key: str) -> Entry | None:
         return self.entries[kind].get(key)
@@ -151,18 +164,29 @@ class Registry(View):
         old = self.entries[entry.kind].get(entry.key)
         self.entries[entry.kind][entry.key] = entry
         self._order.pop(entry.kind, None)
+        self._written.pop(entry.kind, None)
         return self.changed(entry.kind.topic, entry.digest ^ (old.digest if old else 0))
 
     def remove(self, kind: Kind, key: str) -> bool:
         if (old := self.entries[kind].pop(key, None)) is None:
             return False
         self._order.pop(kind, None)
+        self._written.pop(kind, None)
         return self.changed(kind.topic, old.digest)
 
     def ordered(self, kind: Kind) -> list[Entry]:
         if kind not in self._order:
             self._order[kind] = sorted(self.entries[kind].values(), key=_PLACE)
         return self._order[kind]
+
+    def written(self, kind: Kind, page: list[Entry], revision: Revision) -> tuple[list[Object], bytes]:
+        """The items of a page and their JSON. The latest is kept, since the next is most often the same."""
+        last = self._written.get(kind)
+        if last is None or last.revision is not revision or last.page != page:
+            listed = [entry.listed(revision) for entry in page]
+            items, data = [item for item, _ in listed], b"[%b]" % b",".join([data for _, data in listed])
+            last = self._written[kind] = _Written(page, revision, items, data)
+        return [*last.items], last.data
 
     def changed_elsewhere(self, topic: str) -> None:
         super().changed_elsewhere(topic)

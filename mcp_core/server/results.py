@@ -1,5 +1,6 @@
 """A handler's outcome, checked and written in the form that the client can read."""
 
+from collections.abc import Collection
 from typing import Any
 
 from ..errors import (
@@ -82,13 +83,12 @@ def shape_outcome(call: ServerCall, outcome: Object | ToolError | ProtocolError)
     return outcome
 
 
-def list_page(call: ServerCall, kind: Kind, cursor: Any) -> Object:
-    """A page of the caller's view. If its list is sent as it is, no item is encoded again."""
+def list_page(call: ServerCall, kind: Kind, cursor: Any, without: Collection[str] = ()) -> Object:
+    """A page of the caller's view, `without` some keys. If it is sent as it is, no item is encoded again."""
     entries, cursor = call.view.page(kind, cursor, call.hub.page_size)
-    revision = call.peer.revision
-    listed = [entry.listed(revision) for entry in entries]
-    items = [item for item, _ in listed]
-    call.encoded = items, b"[%b]" % b",".join([data for _, data in listed])
+    if without:
+        entries = [entry for entry in entries if entry.key not in without]
+    items, _ = call.encoded = call.view.registry.written(kind, entries, call.peer.revision)
     return {kind.name: items} if cursor is None else {kind.name: items, "nextCursor": cursor}
 
 

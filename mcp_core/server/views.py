@@ -11,7 +11,7 @@ from __future__ import annotations
 import functools
 import itertools
 from collections import OrderedDict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from ..actions import CheckVisibility
@@ -122,6 +122,14 @@ class OwnView(View):
         for topic in dict.fromkeys(kind.topic for kind, _ in seen):
             self.changed_elsewhere(topic)
 
+    def _shown(self, order: list[Entry], places: range) -> Iterator[Entry]:
+        """What `shows` would let through, with no call or look-up for each entry."""
+        if not places:
+            return iter(())
+        version, bits = self.version, self._bits
+        slots = map(self._views.slots_in(order).__getitem__, places)
+        return (e for n, born, e in slots if born <= version and bits[n >> 3] >> (n & 7) & 1)
+
     def _passes(self, entry: Entry) -> bool:
         return self._views.guard is None or self._views.guard(self.principal, entry)
 
@@ -206,6 +214,7 @@ class Views(Interceptor):
         """By the rule's answers, which many callers have in common."""
         self._agenda, self._limits, self._announcer, self._key_of = agenda, limits, announcer, key_of
         self._free: list[int] = []
+        self._ordered: dict[Kind, tuple[list[Entry], list[_Slot]]] = {}
         self._followed: dict[Hashable, OwnView] = {}
         """The views that have listeners. There are no more of them than of listeners."""
         self._recent: OrderedDict[Hashable, OwnView] = OrderedDict()
@@ -223,6 +232,7 @@ class Views(Interceptor):
     def outdate(self) -> None:
         self.version += 1
         self.fingerprints.clear()
+        self._ordered.clear()
 
     def entry_changed(self, kind: Kind, key: str, entry: Entry | None) -> None:
         self.outdate()
@@ -231,6 +241,14 @@ class Views(Interceptor):
         if entry is not None:
             number = self._free.pop() if self._free else len(self.slots)
             self.slots[kind, key] = _Slot(number, self.version, entry)
+
+    def slots_in(self, order: list[Entry]) -> list[_Slot]:
+        """The slots of one of the registry's lists, in its order."""
+        kind = order[0].kind
+        if kind not in self._ordered or self._ordered[kind][0] is not order:
+            slots = [_Slot(*self.slots[kind, entry.key][:2], entry) for entry in order]
+            self._ordered[kind] = order, slots
+        return self._ordered[kind][1]
 
     def of(self, principal: Principal | None) -> OwnView:
         key = self._key_of(principal)

@@ -41,7 +41,7 @@ class TooLarge(Misuse):
 
 def decode(data: bytes, nesting: int = 1000) -> Any:
     try:
-        value = orjson.loads(data)
+        value = orjson.loads(data) if len(data) < _STRETCH else _load_long(data)
     except orjson.JSONDecodeError:
         return _decode_exactly(data, nesting)
     few_values = len(data) > 2 * nesting and _count_within(value, nesting) * _BYTES_A_VALUE < len(data)
@@ -133,6 +133,14 @@ def canonical(value: Any) -> bytes:
     return _encode_exactly(value, sort_keys=True)
 
 
+def written_alike(one: Any, other: Any) -> bool:
+    """Whether two decoded values have the same JSON. They hold no NaN, so none is looked for."""
+    try:
+        return orjson.dumps(one) == orjson.dumps(other)
+    except orjson.JSONEncodeError:
+        return encode(one) == encode(other)
+
+
 def levels(value: Any) -> Iterator[list[Any]]:
     """The objects and arrays in a value, one depth at a time."""
     level = [value] if isinstance(value, dict | list) else []
@@ -158,6 +166,17 @@ def member(value: Any, *path: str) -> Any:
             return None
         value = value.get(key)
     return value
+
+
+def _load_long(data: bytes) -> Any:
+    """Parsing makes no garbage, yet Python 3.11 would search the whole heap for some, several times over."""
+    if not gc.isenabled():
+        return orjson.loads(data)
+    gc.disable()
+    try:
+        return orjson.loads(data)
+    finally:
+        gc.enable()
 
 
 def _decode_exactly(data: bytes, nesting: int, constant: Callable[[str], None] | None = None) -> Any:

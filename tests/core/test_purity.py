@@ -16,7 +16,7 @@ PURE = {
     *("string", "struct", "sys", "types", "typing", "unicodedata", "urllib.parse", "weakref", "zlib"),
     *("attr", "attrs", "cattrs", "h11", "httptools", "jsonschema_rs", "orjson", "wsproto", "mcp_core"),
     *("email.utils.parsedate_to_datetime", "io.BytesIO", "jwt", "cryptography", "Stemmer", "yaml"),
-    "gc",  # For `get_referents`, which lists the members of containers.
+    "gc",  # To list the members of containers, and to pause collection during a long parse.
 }
 BUILTINS = {"open", "print", "input", "exec", "eval", "__import__"}
 LOCKS = {"threading.Lock", "threading.RLock"}  # To guard a cache. The core starts no thread.

@@ -1,6 +1,7 @@
 import collections
 import datetime
 import enum
+import gc
 import json
 
 import pytest
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 
 from mcp_core.errors import Misuse
 from mcp_core.limits import Limits
-from mcp_core.wire.codec import DecodeError, decode, encode, encode_result, snapshot
+from mcp_core.wire.codec import DecodeError, decode, encode, encode_result, snapshot, written_alike
 from mcp_core.wire.lines import LineReader
 
 _LEAVES = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False)
@@ -96,3 +97,22 @@ def test_a_part_that_is_encoded_already_is_written_exactly(beside):
     assert decode(encode_result(message, part, encode(part))) == message
     with pytest.raises(Misuse):
         encode_result({"result": {"part": part, "other": float("nan")}}, part, encode(part))
+
+
+@pytest.mark.parametrize("collecting", [True, False])
+def test_a_long_message_leaves_the_collector_as_it_was_whether_or_not_it_is_json(collecting):
+    data = encode([{"a": "b"}] * 50_000)
+    gc.enable() if collecting else gc.disable()
+    try:
+        assert len(decode(data)) == 50_000 and gc.isenabled() is collecting
+        with pytest.raises(DecodeError):
+            decode(data[:-1])
+        assert gc.isenabled() is collecting
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("beside", [None, 2**70, "\ud83d"])
+def test_values_that_only_python_takes_for_equal_are_not_written_alike(beside):
+    assert written_alike([beside, 1], [beside, 1])
+    assert not written_alike([beside, 1], [beside, True]) and not written_alike([beside, 1], [beside, 1.0])
