@@ -10,14 +10,11 @@ import anyio
 from mcp_core import Action
 from mcp_core.machine.agenda import Agenda
 
-from ..app.driver import DriverBase
+from ..app.driver import BATCH, DriverBase
 from ..app.job import Step
 from ..app.pool import log
 from .loop import Loop, Tasks
 from .pool import Threads
-
-BATCH = 32
-"""The most messages in one write. With more, the peer would sit idle until we had finished them all."""
 
 
 class Driver(DriverBase):
@@ -38,6 +35,10 @@ class Driver(DriverBase):
     def usable(self) -> bool:
         """Whether its loop still runs it, and this is that loop's thread."""
         return not self._stopped and threading.get_ident() == self.loop.thread
+
+    @property
+    def flush_due(self) -> bool:
+        return self._unflushed > 0
 
     def submit(self, step: Step, *, wait: bool = False) -> None:
         if threading.get_ident() == self.loop.thread:

@@ -88,12 +88,14 @@ class Loop:
             self.call_soon = self._asyncio.call_soon
             self._call_soon: Callable[[Callable[[], None]], object] = self._asyncio.call_soon_threadsafe
             self._wait_readable: Callable[[int], Awaitable[None]] = wait_readable
+            self._wait_writable: Callable[[int], Awaitable[None]] = wait_writable
         else:
             import trio
 
             self.event, self.time = trio.Event, trio.current_time
             self.call_soon = self._call_soon = trio.lowlevel.current_trio_token().run_sync_soon
             self._wait_readable = trio.lowlevel.wait_readable
+            self._wait_writable = trio.lowlevel.wait_writable
 
     def call_from_thread(self, callback: Callable[[], None]) -> bool:
         """Schedule a call from another thread. Returns False if the loop has ended."""
@@ -117,32 +119,33 @@ class Loop:
 
             trio.lowlevel.spawn_system_task(function, context=context)
 
-    async def while_readable(self, descriptor: int, read: Callable[[], bool]) -> None:
-        """Call `read` whenever the descriptor is readable, until it returns False.
+    async def while_ready(self, descriptor: int, step: Callable[[], bool], *, writing: bool = False) -> None:
+        """Call `step` whenever the descriptor is readable, or writable, until it returns False.
 
-        asyncio can keep watching. A wait for each read would cost two system calls and a turn of the loop.
+        asyncio can keep watching. A wait for each step would cost two system calls and a turn of the loop.
         """
-        if self._asyncio is None or sys.platform == "win32":
+        if (loop := self._asyncio) is None or sys.platform == "win32":
+            wait = self._wait_writable if writing else self._wait_readable
             while True:
-                await self._wait_readable(descriptor)
-                if not read():
+                await wait(descriptor)
+                if not step():
                     return
-        ended = self._asyncio.create_future()
+        ended = loop.create_future()
 
-        def on_readable() -> None:
-            try:  # A read may have this task cancelled, which ends the future.
-                if not ended.done() and not read() and not ended.done():
+        def on_ready() -> None:
+            try:  # A step may have this task cancelled, which ends the future.
+                if not ended.done() and not step() and not ended.done():
                     ended.set_result(None)
             except Exception as error:
                 if ended.done():
                     raise
                 ended.set_exception(error)
 
-        self._asyncio.add_reader(descriptor, on_readable)
+        (loop.add_writer if writing else loop.add_reader)(descriptor, on_ready)
         try:
             await ended
         finally:
-            self._asyncio.remove_reader(descriptor)
+            (loop.remove_writer if writing else loop.remove_reader)(descriptor)
 
     def cancellations(self) -> Callable[[], int]:
         """A function that says how often asyncio's own cancellation has touched this task."""

@@ -119,10 +119,18 @@ class Pump:
                 self._channel.receive_data(data, now=time.monotonic())
                 self._driver.flush()
 
+    def _more(self) -> bytes:
+        """What to write next. Asking tells the core that the rest is written, which may let it go on."""
+        data = self._channel.data_to_send(now=time.monotonic())
+        self._driver.flush()
+        self.wake()
+        return data
+
     async def _write(self, rest: memoryview, done: Event) -> None:
         try:
-            while rest:
-                rest = rest[await self._stream.send(rest) :]
+            with rest:  # Released, so that its bytes are not kept while later ones are written.
+                spilling = self._stream.spill(self._driver.loop, rest[:], self._more)
+            await spilling
         except OSError as error:
             self.error = error
             self.stop()

@@ -28,6 +28,7 @@ from ..app.typed import is_async
 from .driver import Driver
 from .lifespan import Lifespan
 from .loop import Event, Tasks, loop_key
+from .plain import PlainHandlers
 from .pump import Pump
 from .streams import SocketStream, Stream
 from .workers import Workers, in_context
@@ -89,7 +90,8 @@ class AioRuntime(RuntimeBase):
         self._outgoing = Tasks(self.driver.loop)
         self._threads = anyio.CapacityLimiter(math.inf)  # The core limits how many handlers run.
         run = self._run if self._spans is None else self._spans.around_async(self._run)
-        self._workers = Workers(self.driver, run)
+        self._workers = Workers(self.driver, run, self._divert)
+        self._plain = PlainHandlers(self, self._workers.tasks, self._check_threads)
         self._invoke = self._workers.invoke
         self._routed = Tasks(self.driver.loop)
         self._lifespan = Lifespan(server._open_lifespan, server.limits, self.driver.loop)
@@ -171,8 +173,21 @@ class AioRuntime(RuntimeBase):
         if self._trace is not None:
             self._trace.flush()
 
+    def _divert(self, call: ServerCall) -> bool:
+        """Hand a plain handler straight to a thread, unless something around it needs a task."""
+        known = self.server._registrations
+        watched = self._spans is not None or self._meter is not None or self._trace is not None
+        if watched or (known.layers(call) if known.composed else known.middleware):
+            return False
+        self._plain.calls.invoke(call)
+        return True
+
     def _abort(self, call: ServerCall) -> None:
         self._workers.abort(call)
+        self._plain.calls.abort(call)
+
+    def _check_threads(self) -> None:
+        self._check_abandoned(self.driver.threads.abandoned + len(self._plain.calls.abandoned))
 
     def _open(self, channel: Channel) -> None:
         from .connections import connect
@@ -230,9 +245,14 @@ class AioRuntime(RuntimeBase):
     async def _run(self, call: ServerCall) -> Outcome:
         job, known = Job(call, self), self.server._registrations
         try:
-            outcome: Outcome = await self._layer(
-                job, known.layers(call) if known.composed else known.middleware
-            )
+            outcome: Outcome
+            if layers := known.layers(call) if known.composed else known.middleware:
+                outcome = await self._layer(job, layers)
+                call.encoded = None  # Middleware may have changed the result in place.
+            elif (handler := call.target.choose(call)).is_async:  # This spares most calls a coroutine.
+                outcome = handler.finish(await handler.invoke(job), job)
+            else:
+                outcome = await self._layer(job, ())
             return outcome
         except (KeyboardInterrupt, GeneratorExit):
             raise
@@ -244,7 +264,7 @@ class AioRuntime(RuntimeBase):
             handler = job.call.target.choose(job.call)
             if handler.is_async:
                 return handler.finish(await handler.invoke(job), job)
-            self._check_abandoned(self.driver.threads.abandoned)
+            self._check_threads()
             value = await self._in_thread(handler.invoke, job)
             return handler.finish(await value if inspect.isawaitable(value) else value, job)
         function, awaits = middleware[0]

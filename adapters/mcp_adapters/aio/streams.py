@@ -40,6 +40,11 @@ class Stream:
         """Wait until some can be written, and say how many were."""
         raise NotImplementedError
 
+    async def spill(self, loop: Loop, data: memoryview, more: Callable[[], bytes]) -> None:
+        """Write all of `data`, and then whatever `more` gives, until it gives nothing."""
+        while data:
+            data = data[await self.send(data) :] or memoryview(more())
+
 
 class _WatchedStream(Stream):
     """The event loop says when its descriptors are ready. Whoever opened them closes them."""
@@ -67,7 +72,7 @@ class _WatchedStream(Stream):
                 return True
             return take(data)
 
-        await loop.while_readable(self._reading, read)
+        await loop.while_ready(self._reading, read)
 
     def send_nowait(self, data: bytes | memoryview) -> int:
         try:
@@ -78,6 +83,14 @@ class _WatchedStream(Stream):
     async def send(self, data: memoryview) -> int:
         await wait_writable(self._writing)
         return self.send_nowait(data)
+
+    async def spill(self, loop: Loop, data: memoryview, more: Callable[[], bytes]) -> None:
+        def write() -> bool:
+            nonlocal data
+            data = data[self.send_nowait(data) :] or memoryview(more())
+            return bool(data)
+
+        await loop.while_ready(self._writing, write, writing=True)
 
 
 class DescriptorStream(_WatchedStream):

@@ -1,7 +1,8 @@
 """Runs handlers on reused tasks, because a task and a cancel scope for each call cost more than the call.
 
 One worker at a time takes calls from the queue, and runs one after another without yielding. When a handler
-really suspends, that worker stays with it, and a standby worker takes over the queue.
+really suspends, that worker stays with it, and a standby worker takes over the queue. That takes a turn of
+the loop, so two are woken if there are calls for both, and a burst of such handlers starts in few turns.
 """
 
 import contextvars
@@ -15,28 +16,41 @@ import anyio
 
 from mcp_core import Misuse, ServerCall
 
+from ..app.driver import BATCH
 from ..app.job import Outcome, unsendable
-from .driver import BATCH, Driver
+from .driver import Driver
 from .loop import Event, Task, Tasks, current_task
 
 _SECONDS_PER_TURN = 0.001
-_STANDBYS = 64
+_STANDBYS = 256
 
 
 class Workers:
-    """A queue of calls, and the worker tasks that run their handlers."""
+    """A queue of calls, and the worker tasks that run their handlers.
 
-    def __init__(self, driver: Driver, run: Callable[[ServerCall], Coroutine[Any, Any, Outcome]]) -> None:
+    `divert` is offered each call whose handler is plain, and says whether it has taken it.
+    """
+
+    def __init__(
+        self,
+        driver: Driver,
+        run: Callable[[ServerCall], Coroutine[Any, Any, Outcome]],
+        divert: Callable[[ServerCall], bool],
+    ) -> None:
+        self._divert = divert
         self.tasks = Tasks(driver.loop)
         self._driver = driver
         self.run = run
         self._queue: deque[ServerCall] = deque()
         self._standbys: list[Event] = []
-        self._queue_served = False
+        self._takers = 0
+        """How many workers are taking calls from the queue, or have been woken to."""
 
     def invoke(self, call: ServerCall) -> None:
+        if not call.target.is_async and self._divert(call):
+            return
         self._queue.append(call)
-        if not self._queue_served:
+        if not self._takers:
             self._wake_worker()
 
     def abort(self, call: ServerCall) -> None:
@@ -44,7 +58,7 @@ class Workers:
             call.tag.cancel()
 
     def _wake_worker(self) -> None:
-        self._queue_served = True
+        self._takers += 1
         if self._standbys:
             self._standbys.pop().set()
         else:
@@ -85,24 +99,27 @@ class Workers:
                     outcome = finished.value
                 else:
                     # The loop has yet to hear that this task waits, so nothing here may wake or cancel it.
-                    taking = self._queue_served = False
-                    if queue or unsent:
+                    taking = False
+                    self._takers -= 1
+                    for _ in range(min((len(queue) or unsent > 0) - self._takers, 2)):
                         self._wake_worker()
                     outcome = await _carry_on(coroutine, context, signal)
                     driver.catch_up()
-                    if not self._queue_served:
-                        taking = self._queue_served = True
                 call.tag = None
                 now = time.monotonic()
                 try:
                     call.session.respond(call, outcome, now=now)
                 except Misuse as error:
                     call.session.respond(call, unsendable(call, error), now=now)
-                unsent += 1
+                if taking:
+                    unsent += 1
+                else:
+                    taking, unsent, turn_ends = True, 0, now + _SECONDS_PER_TURN
+                    self._resumed()
                 if task.cancelled or cancellations():
                     return False  # A cancellation must not reach the next call.
-                if not taking:
-                    return True
+                if unsent and self._takers > 1:
+                    return True  # One worker is enough for handlers that do not suspend.
                 if queue and (unsent >= BATCH or now >= turn_ends):
                     driver.flush()
                     await anyio.lowlevel.checkpoint()
@@ -111,11 +128,20 @@ class Workers:
         finally:
             if taking:
                 self._hand_over()
-            driver.flush()
+            if unsent or not driver.flush_due:
+                driver.flush()
+
+    def _resumed(self) -> None:
+        """A worker's suspended handler has ended. It goes back to the queue, which spares waking another."""
+        self._takers += 1
+        if len(self.tasks) > len(self._standbys) + 1:
+            self._driver.flush_soon()  # Other handlers may end in this turn, and can share the write.
+        else:
+            self._driver.flush()
 
     def _hand_over(self) -> None:
-        self._queue_served = False
-        if self._queue:
+        self._takers -= 1
+        if self._queue and not self._takers:
             self._wake_worker()
 
 

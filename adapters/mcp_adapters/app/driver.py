@@ -11,6 +11,8 @@ from mcp_core.machine.agenda import Agenda
 from .job import Step
 from .pool import Pool, ThreadGroup, log
 
+BATCH = 32
+"""The most messages in one write. With more, the peer would sit idle until we had finished them all."""
 FINAL_READ = 0.2
 """How long to go on reading from a server that has gone: it may have answered first."""
 

@@ -13,6 +13,7 @@ from mcp_core.actions import Ended, Received, Relayed, Relaying
 from ..app.job import Outcome, Step
 from .conventions import Conventions, extract, inject
 
+_Run: TypeAlias = Callable[[ServerCall], Outcome | None]
 _AsyncRun: TypeAlias = Callable[[ServerCall], Coroutine[Any, Any, Outcome]]
 
 
@@ -50,13 +51,13 @@ class ServerSpans:
                 span = self._relayed.pop(back)
                 self._conventions.end(span, back.method, back.outcome, back.wire_id, revision, quote=False)
 
-    def around(self, run: Callable[[ServerCall], None]) -> Callable[[ServerCall], None]:
+    def around(self, run: _Run) -> _Run:
         """Make the call's span current in the thread that runs its handler."""
 
-        def run_in_span(call: ServerCall) -> None:
+        def run_in_span(call: ServerCall) -> Outcome | None:
             token = context.attach(self._context(call))
             try:
-                run(call)
+                return run(call)
             finally:
                 context.detach(token)
 

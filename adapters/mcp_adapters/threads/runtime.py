@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import os
 import sys
 import threading
 import time
+import types
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from mcp_core.actions import Routed
 from mcp_core.wire.codec import Object
 
 from ..app.context import BlockingContext
+from ..app.handoff import Batch, Handoff
 from ..app.intercepting import WireJob
 from ..app.job import Job, MountedJob, Outcome, log_failure, unsendable, variables
 from ..app.pool import ThreadGroup
@@ -82,11 +83,13 @@ class ThreadRuntime(RuntimeBase):
         hub = server._new_hub()
         self.driver = Driver(hub.agenda, self._perform)
         super().__init__(server, hub, self.driver)
-        self._handlers, self._notices = ThreadGroup(self.driver.pool), ThreadGroup(self.driver.pool)
-        self._outgoing = ThreadGroup(self.driver.pool)
-        self._runner = self._run if self._spans is None else self._spans.around(self._run)
-        self._busy: set[ServerCall] = set()
-        self._abandoned: set[ServerCall] = set()
+        self._notices, self._outgoing = ThreadGroup(self.driver.pool), ThreadGroup(self.driver.pool)
+        run = self._run if self._spans is None else self._spans.around(self._run)
+        self._calls = Handoff(
+            self.driver.pool, run, lambda call, error: Job(call, self).failure(error), self._deliver
+        )
+        self._invoke = self._calls.invoke
+        self._handlers = self._calls.threads
         self._mounted: dict[ServerBase, Lifespan] = {}
         server._attach(self)
         self._lifespan = Lifespan(server._open_lifespan, server.limits, self.driver.pool)
@@ -160,24 +163,8 @@ class ThreadRuntime(RuntimeBase):
         if self._trace is not None:
             self._trace.flush()
 
-    def _invoke(self, call: ServerCall) -> None:
-        # A link that is being recorded may be looked at only under the core's lock.
-        doubtful = self._trace is not None or call.session.link.congested
-        if doubtful and self.driver.take(lambda now: call.session.postpone(call, now=now)):
-            return
-        self._busy.add(call)
-        try:
-            if call.via is None or call.via.context is None:
-                self._handlers.spawn(self._runner, call)
-            else:
-                self._handlers.spawn(variables(call.via).run, self._runner, call)
-        except RuntimeError as error:
-            self._finish(call, Job(call, self).failure(error))
-
     def _abort(self, call: ServerCall) -> None:
-        self._abandoned.add(call)
-        if call not in self._busy:  # Checked last, so that a handler that finishes meanwhile is not missed.
-            self._abandoned.discard(call)
+        self._calls.abort(call)
 
     def _open(self, channel: Channel) -> None:
         from .connections import start
@@ -212,21 +199,28 @@ class ThreadRuntime(RuntimeBase):
     def _notices_running(self) -> int:
         return len(self._notices)
 
-    def _run(self, call: ServerCall) -> None:
+    def _run(self, call: ServerCall) -> Outcome | None:
+        """None if the call is postponed."""
+        # A link that is being recorded may be looked at only under the core's lock.
+        doubtful = self._trace is not None or call.session.link.congested
+        if doubtful and self.driver.take(lambda now: call.session.postpone(call, now=now)):
+            return None
         job, meter = Job(call, self), self._meter
         if meter is not None:
             began = time.monotonic()
         try:
-            if self._abandoned:
-                self._check_abandoned(len(self._abandoned))
+            if self._calls.abandoned:
+                self._check_abandoned(len(self._calls.abandoned))
             known = self.server._registrations
             layers = known.layers(call) if known.composed else known.middleware
-            outcome = {} if call.aborted else self._layer(job, layers)
+            outcome: Outcome = {} if call.aborted else self._layer(job, layers)
+            if layers:
+                call.encoded = None  # Middleware may have changed the result in place.
         except BaseException as error:
             outcome = job.failure(error)
         if meter is not None:
             self.driver.take(lambda now: meter.count(call, outcome, now - began))
-        self._finish(call, outcome)
+        return outcome
 
     def _layer(self, job: Job, middleware: tuple[Layer, ...]) -> Any:
         if middleware:
@@ -267,18 +261,24 @@ class ThreadRuntime(RuntimeBase):
         responded.wait()
         return job.result()
 
-    def _finish(self, call: ServerCall, outcome: Outcome) -> None:
-        self._busy.discard(call)
-        self._abandoned.discard(call)
-        try:
-            self.driver.take(lambda now: call.session.respond(call, outcome, now=now))
-        except Misuse as error:
-            self._finish(call, unsendable(call, error))
+    def _deliver(self, batch: Batch) -> None:
+        def respond(now: float) -> None:
+            for call, outcome in batch:
+                try:
+                    if outcome is not None:
+                        call.session.respond(call, outcome, now=now)
+                except Misuse as error:
+                    refused.append((call, error))  # Logging it must wait for the lock's release.
+
+        refused: list[tuple[ServerCall, Misuse]] = []
+        self.driver.take(respond)
+        if refused:
+            self._deliver([(call, unsendable(call, error)) for call, error in refused])
 
 
 def _plain(value: Any) -> Any:
     """Refuse the value of a function that turns out to return a coroutine."""
-    if inspect.iscoroutine(value):
+    if type(value) is types.CoroutineType:
         value.close()
         raise needs_loop([value.__qualname__])
     return value

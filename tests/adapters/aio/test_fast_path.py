@@ -281,3 +281,45 @@ async def test_cancelled_plain_handlers_cannot_pile_up_threads(server, client):
                 break
             except RemoteError:
                 await anyio.sleep(0.002)
+
+
+async def test_what_a_plain_function_returns_to_await_is_awaited_and_can_be_cancelled(server, client):
+    steps = []
+
+    async def later(seconds):
+        steps.append("in")
+        try:
+            await anyio.sleep(seconds)
+        finally:
+            steps.append("out")
+        return "later"
+
+    server.add_tool(lambda seconds: later(seconds), name="wrapped")
+    async with client() as c:
+        call = await c.start_tool("wrapped", {"seconds": 100})
+        await until(lambda: steps)
+        await call.cancel()
+        await until(lambda: steps == ["in", "out"])
+        assert (await among_others(c, "wrapped", {"seconds": 0})).text == "later"
+
+
+async def test_a_burst_of_handlers_that_suspend_starts_in_few_turns_of_the_loop(server, client):
+    turns, seen, release = [0], [], anyio.Event()
+
+    @server.tool
+    async def wait():
+        seen.append(turns[0])
+        await release.wait()
+
+    async def count():
+        while len(seen) < 200:
+            turns[0] += 1
+            await anyio.lowlevel.checkpoint()
+        release.set()
+
+    async with client() as c, anyio.create_task_group() as group:
+        await c.tools()
+        group.start_soon(count)
+        for _ in range(200):
+            group.start_soon(c.call_tool, "wait")
+    assert len(set(seen)) < 50

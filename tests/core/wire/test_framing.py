@@ -17,6 +17,12 @@ def test_where_the_bytes_are_split_makes_no_difference(pieces):
     assert frames == [line if len(line) <= 4 else Oversize(line[:4], line[-4:]) for line in lines]
 
 
+@given(st.lists(st.sampled_from([0, 1, 2047, 2048, 5000]), max_size=6))
+def test_long_lines_among_short_ones_are_split_alike(lengths):
+    framer, data = LineFramer(1 << 20), b"\n".join(b"x" * length for length in lengths)
+    assert [*framer.feed(data), framer.finish()] == data.split(b"\n")
+
+
 @pytest.mark.parametrize("place", range(3))
 @pytest.mark.parametrize(
     "odd",

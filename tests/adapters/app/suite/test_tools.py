@@ -186,3 +186,20 @@ def test_the_reason_for_a_cancellation_is_logged(server, connect, gate, caplog):
     assert started.wait(MAX_WAIT)
     call.cancel()
     eventually(lambda: re.search(r"Cancelled tools/call: .*(cancelled|closed the stream)", caplog.text))
+
+
+def test_middleware_can_change_a_long_structured_result_in_place(server, connect):
+    @server.tool
+    def points() -> list[Point]:
+        return [Point(n, n) for n in range(500)]
+
+    client = connect(server)
+    assert client.call_tool("points").structured_content["result"][499] == {"x": 499, "y": 499}
+
+    @server.middleware
+    def shorten(ctx, call_next):
+        result = call_next()
+        del result["structuredContent"]["result"][1:]
+        return result
+
+    assert client.call_tool("points").structured_content == {"result": [{"x": 0, "y": 0}]}
