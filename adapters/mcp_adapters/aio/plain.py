@@ -13,6 +13,7 @@ from mcp_core import Misuse, ServerCall
 from ..app.handoff import Batch, Handoff
 from ..app.job import Job, Outcome, unsendable, variables
 from .loop import Tasks
+from .wrappers import Wrappers
 
 if TYPE_CHECKING:
     from .runtime import AioRuntime
@@ -29,8 +30,11 @@ class _Unfinished(NamedTuple):
 class PlainHandlers:
     """`check` raises if no more handlers may start. What is left to await runs in `tasks`."""
 
-    def __init__(self, runtime: AioRuntime, tasks: Tasks, check: Callable[[], None]) -> None:
+    def __init__(
+        self, runtime: AioRuntime, tasks: Tasks, wrappers: Wrappers, check: Callable[[], None]
+    ) -> None:
         self._runtime, self._driver, self._tasks, self._check = runtime, runtime.driver, tasks, check
+        self._wrappers = wrappers
         self.calls = Handoff(
             self._driver.pool,
             self._run,
@@ -47,7 +51,7 @@ class PlainHandlers:
             if self.calls.abandoned or self._driver.threads.abandoned:
                 self._check()
             handler = call.target.choose(call)
-            value = handler.invoke(job)
+            value = self._wrappers.invoke(handler, job) if handler.wraps_async else handler.invoke(job)
             if type(value) is not str and inspect.isawaitable(value):
                 return _Unfinished(job, handler, value)
             outcome: Outcome = handler.finish(value, job)

@@ -32,6 +32,7 @@ from .plain import PlainHandlers
 from .pump import Pump
 from .streams import SocketStream, Stream
 from .workers import Workers, in_context
+from .wrappers import Wrappers
 
 if TYPE_CHECKING:
     from mcp_core.bindings.http_server.status import Meter
@@ -88,10 +89,11 @@ class AioRuntime(RuntimeBase):
         super().__init__(server, hub, self.driver)
         self._notices = Tasks(self.driver.loop)
         self._outgoing = Tasks(self.driver.loop)
+        self._wrappers = Wrappers(self.driver.threads)
         self._threads = anyio.CapacityLimiter(math.inf)  # The core limits how many handlers run.
         run = self._run if self._spans is None else self._spans.around_async(self._run)
         self._workers = Workers(self.driver, run, self._divert)
-        self._plain = PlainHandlers(self, self._workers.tasks, self._check_threads)
+        self._plain = PlainHandlers(self, self._workers.tasks, self._wrappers, self._check_threads)
         self._invoke = self._workers.invoke
         self._routed = Tasks(self.driver.loop)
         self._lifespan = Lifespan(server._open_lifespan, server.limits, self.driver.loop)
@@ -265,6 +267,8 @@ class AioRuntime(RuntimeBase):
             if handler.is_async:
                 return handler.finish(await handler.invoke(job), job)
             self._check_threads()
+            if handler.wraps_async:
+                return handler.finish(await self._wrappers.invoke(handler, job), job)
             value = await self._in_thread(handler.invoke, job)
             return handler.finish(await value if inspect.isawaitable(value) else value, job)
         function, awaits = middleware[0]

@@ -30,7 +30,8 @@ class _Function:
         leading: Callable[[ServerCall], tuple[Any, ...]],
         finish: Callable[[Any, Job], Any],
     ) -> None:
-        self.is_async, self.finish = is_async(function), finish
+        self.is_async = self.wraps_async = is_async(function)
+        self.finish = finish
         self._function, self._leading = function, leading
         self._arity = len(signature_of(function).parameters)
 

@@ -10,7 +10,7 @@ from mcp_core.wire.codec import Object, member
 from .context import BlockingContext, Context
 from .job import Job
 from .returns import as_text, is_model, prompt_result, resource_result, tool_result, written
-from .typed import Edit, Formats, Signature, edited, is_coroutine_function, signature_of, to_json
+from .typed import Edit, Formats, Signature, edited, is_async, is_coroutine_function, signature_of, to_json
 
 Suggestions: TypeAlias = Iterable[Any] | Callable[..., Any]
 """Values to offer by prefix, or a function of the text so far and, if it likes, the other arguments."""
@@ -22,9 +22,9 @@ class Handler:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self.signature = Signature(function, (Context, BlockingContext))
-        self.is_async = self.signature.is_async
+        self.is_async, self.wraps_async = self.signature.is_async, self.signature.wraps_async
         # A plain wrapper runs in a thread, but the async function inside it awaits its context.
-        self._context = Context if self.signature.wraps_async else BlockingContext
+        self._context = Context if self.wraps_async else BlockingContext
 
     def choose(self, call: ServerCall) -> "Handler":
         return self
@@ -163,7 +163,7 @@ class _Suggester:
 
     def __init__(self, source: Suggestions) -> None:
         self.function: Callable[..., Any] = source if callable(source) else _by_prefix(source)
-        self.is_async = is_coroutine_function(self.function)
+        self.is_async, self.wraps_async = is_coroutine_function(self.function), is_async(self.function)
         self._arity = min(len(signature_of(self.function).parameters), 2)
 
     def invoke(self, job: Job) -> Any:
