@@ -2,16 +2,31 @@
 PYTHON ?= python3
 WORKERS ?= 2
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup
+# The suites that spend their time in other people's programs.
+INTEROP := tests/interop $(sort $(shell find tests/adapters -name 'test_official_*.py' -o -name test_oidc_provider.py))
 
-.PHONY: demo test quick coverage lint peers ecosystem conformance fuzz soak bench clean
+.PHONY: demo test interop promises quick coverage lint compiled peers ecosystem conformance fuzz soak bench clean
 
 demo: .venv-demo/.installed
 	@.venv-demo/bin/mcp-sansio demo
 
 # Tests whose peer could not be installed say so themselves: they skip, or fail when CI=true.
-test: .venv/.installed
+test: compiled
 	@$(BIN)/python tests/peers/install.py || test "$$CI" != true
-	$(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup $(ARGS)
+	@$(PYTEST) $(addprefix --ignore ,$(INTEROP)) $(ARGS)
+
+interop: compiled
+	@$(BIN)/python tests/peers/install.py || test "$$CI" != true
+	@$(PYTEST) $(INTEROP) $(ARGS)
+
+# It takes the last release from git's history. One worker unpacks and starts that just once.
+promises: compiled
+	$(BIN)/python -m pytest tests/release $(ARGS)
+
+# Tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE each would compile the source afresh.
+compiled: .venv/.installed
+	@$(BIN)/python -m compileall -q mcp_core adapters
 
 # tests/core drives the core alone, in virtual time, so it takes the same branches in every run.
 quick: .venv/.installed

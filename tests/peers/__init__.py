@@ -36,7 +36,9 @@ def python_v1():
 def program(name):
     """The path of a system program, such as nginx or redis-server."""
     path = os.pathsep.join([os.environ["PATH"], "/usr/sbin"])
-    return shutil.which(name, path=path) or missing(f"{name} is not installed")
+    return shutil.which(name, path=path) or missing(
+        f"{name} is not installed; your system's packages have it"
+    )
 
 
 def npm_command(name, *arguments):

@@ -178,6 +178,7 @@ def test_a_paused_call_goes_on_at_its_own_server(make, revision, background):
             group.start_tool("two__ask", on_elicit="pause").result(30)
         group.call_tool("two__ask", on_elicit="pause")
     paused = PausedCall.from_json(caught.value.paused.to_json())
+    assert (paused.record["version"], paused.record["publishedAs"]) == (1, "two__ask")
     answers = dict.fromkeys(paused.questions, YES)
     finisher = make(servers) if revision == NEW else group
     assert finisher.resume_call(paused, answers).text == "yes"

@@ -49,7 +49,6 @@ def start(request):
                 stdout=stdout,
                 stderr=subprocess.PIPE,
                 env={name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"},
-                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A shell may ignore it.
             )
             stack.enter_context(process)
             stack.callback(process.kill)

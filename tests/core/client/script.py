@@ -1,13 +1,14 @@
 """A server that the test plays by hand, on a virtual clock. All that the client writes is schema-checked."""
 
 import json
+import os
 
 from mcp_core.actions import Send
 from mcp_core.client.session import ClientSession
 from mcp_core.limits import Limits
 from mcp_core.machine.agenda import Agenda
 from mcp_core.machine.link import Link
-from tests.spec import SPEC
+from tests.spec import has_schema
 from tests.wire_check import assert_valid
 
 OLD, NEW = "2025-11-25", "2026-07-28"
@@ -134,14 +135,14 @@ class Script:
             message = json.loads(action.data)
             if action.route is not None:
                 self.requests[message["id"]] = action.route
-            if SPEC.is_dir():
-                self._check(message)
+            self._check(message)
             self._messages.append(message)
 
     def _check(self, message):
         params = message.get("params", {}) if isinstance(message, dict) else {}
         named = params.get("protocolVersion") or params.get("_meta", {}).get(META + "protocolVersion")
-        assert_valid(message, named or self.revision)
+        if has_schema(revision := named or self.revision) or os.environ.get("CI") == "true":
+            assert_valid(message, revision)
 
 
 def connected(revision, server=None, **options):

@@ -7,13 +7,13 @@ import attrs
 
 from mcp_core import models
 from mcp_core.models import ElicitRequestParams, Model, UnknownContent
-from tests.spec import schema, spec_dir
+from tests.spec import examples_dir, schema
 
 from .schema_names import FORM_FIELDS, model_for
 
 
 def examples():
-    folders = sorted(path for path in (spec_dir() / "2026-07-28" / "examples").iterdir() if path.is_dir())
+    folders = sorted(path for path in examples_dir().iterdir() if path.is_dir())
     assert len(folders) > 80
     for folder in folders:
         files = sorted(folder.iterdir())

@@ -22,6 +22,7 @@ META = {
     "RelatedTaskMetadata",
     "RequestMetaObject",
     "ResultMetaObject",
+    "SubscriptionsListenResultMeta",  # Its name in the conformance suite's copy.
     "SubscriptionsListenResultMetaObject",
 }
 
