@@ -1,3 +1,3 @@
 """This release. It is not read from the package's metadata, which is slow to load."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

@@ -18,6 +18,8 @@ from .document import ConfigError
 
 log = logging.getLogger("mcp_adapters.gateway")
 
+_VERSION = 1
+"""Every line has it, since replicas of two releases may append to one file."""
 _APPEND = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
 _RETRY = 0.5
 _BATCH = 256 * 1024
@@ -148,7 +150,7 @@ class _Appender:
 
 
 def _line(record: Object) -> bytes:
-    return json.dumps(record).encode() + b"\n"
+    return json.dumps({"version": _VERSION, **record}).encode() + b"\n"
 
 
 def _cause(error: OSError) -> str:

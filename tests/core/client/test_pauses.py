@@ -22,6 +22,9 @@ ROUND = """{"version":1,"params":{"name":"pay","arguments":{"sum":5}},
 TASK = """{"version":1,"server":"shop","params":{"name":"pay","arguments":{}},"taskId":"t",
 "questions":{"who":{"method":"elicitation/create","params":{"message":"Who?","requestedSchema":
 {"type":"object","properties":{"name":{"type":"string","default":"Ada"}}}}}}}"""
+HELD = """{"version":1,"server":"shop","params":{"name":"pay","arguments":{}},"held":"token",
+"questions":{"0":{"method":"elicitation/create","params":{"message":"Who?","requestedSchema":
+{"type":"object","properties":{"name":{"type":"string","default":"Ada"}}}}}}}"""
 
 
 def asked(s):
@@ -114,6 +117,7 @@ def test_in_the_handshake_era_the_call_is_held_and_only_its_client_can_go_on_onc
     request = s.one("tools/call")
     s.say(id="q", **ELICIT)
     paused = PausedCall.from_json(s.do("pause", call).to_json())
+    assert {**paused.record, "server": "shop", "held": "token"} == json.loads(HELD)
     s.say(id="later", **SAMPLE)
     s.wait(2 * s.client.limits.call_timeout)
     assert not paused.portable and call.outcome is None and len(asked(s)) == 2

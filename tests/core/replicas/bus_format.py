@@ -12,6 +12,8 @@ SAMPLES = b"""
 {"format":1,"from":"r1","kind":"broadcast","method":"notifications/a.b/rang","params":{}}
 {"format":1,"from":"r1","kind":"broadcast","method":"notifications/a.b/rang","params":{},
  "about":["prompts",{"name":"p"}]}
+{"format":1,"from":"r1","kind":"io.modelcontextprotocol/events","name":"tick"}
+{"format":1,"from":"","kind":"roll-call"}
 {"format":1,"from":"r1","kind":"elicited","id":"e1"}
 {"format":1,"from":"r1","kind":"session","session":"golden"}
 {"format":1,"from":"r1","kind":"message","session":"golden",
