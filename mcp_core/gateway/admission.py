@@ -169,9 +169,10 @@ class Admission:
         """Answer with a page that says if it is stale. It promises no hints, as a backend may give none."""
         if call.params.get("cursor") is None and not self._confirm(call, kind):
             return False
-        page = list_page(call, kind, call.params.get("cursor"))
         if kind is TOOLS:
-            page = apps.page_for(call, page)
+            page = apps.page_of_tools(call, self._catalog.registry_for(owner_of(call)).only_for_views)
+        else:
+            page = list_page(call, kind, call.params.get("cursor"))
         sound = all(backend.state is UP or backend.dormant for backend in self._backends.values())
         if self._done(call, _UNCONFIRMED) or not (
             sound and all(c.vouches_for(kind) for c in self._sources(call))

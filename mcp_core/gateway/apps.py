@@ -15,6 +15,7 @@ from ..server.call import ServerCall
 from ..server.entry import Entry
 from ..server.hub import Hub
 from ..server.registry import View
+from ..server.results import list_page
 from ..wire.codec import Object
 from .backend import Backend
 from .connection import Connection
@@ -49,13 +50,11 @@ def _shows_views(call: ServerCall, declared: object) -> bool:
     return type(declared) is dict and apps.supported(offered(usable_capabilities(call, declared)))
 
 
-def page_for(call: ServerCall, page: Object) -> Object:
-    """A page of tools, without those that are only for a view unless the caller knows of views."""
-    tools = page[TOOLS.name]
-    if len(shown := list(filter(apps.for_model, tools))) == len(tools):
-        return page
+def page_of_tools(call: ServerCall, only_for_views: Collection[str]) -> Object:
+    """It lacks the tools that are only for a view, unless the caller knows of views."""
     knows = apps.IDENTIFIER in offered(call.peer.capabilities)
-    return {**page, TOOLS.name: tools if knows else shown, "cacheScope": "private"}
+    page = list_page(call, TOOLS, call.params.get("cursor"), () if knows else only_for_views)
+    return {**page, "cacheScope": "private"} if only_for_views else page
 
 
 def by_own_name(name: str, backends: Collection[Backend], view: View) -> Entry | None:

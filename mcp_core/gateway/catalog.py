@@ -69,6 +69,7 @@ class Catalog:
         self._serving: dict[str, Publisher] = {}
         """The backends that have resources, by their `uri_prefix`."""
         self._views: dict[Hashable, Published | None] = {}
+        self._own_tools: dict[str, Entry] = {}
         self._links: OrderedDict[str, Publisher] = OrderedDict()
         self._unlisted_skills: dict[Publisher, dict[str, None]] = {}
         self._wanted: dict[Publisher, tuple[list[object], Claims]] = {}
@@ -94,6 +95,18 @@ class Catalog:
         removed = [each for each in _entries_beyond(old, self._lists) if (each.kind, each.key) not in kept]
         for entry in removed:
             self.shared.remove(entry.kind, entry.key)
+        return put, removed
+
+    def set_own_tools(self, tools: Iterable[Entry]) -> tuple[list[Entry], list[Entry]]:
+        """Replace the tools that are no backend's. Return those that were put, and those removed."""
+        old, self._own_tools = self._own_tools, {entry.key: entry for entry in tools}
+        put = [entry for key, entry in self._own_tools.items() if old.get(key) is not entry]
+        removed = [entry for key, entry in old.items() if key not in self._own_tools]
+        for entry in put:
+            self.shared.put(entry)
+        for entry in removed:
+            self.shared.remove(TOOLS, entry.key)
+        self._views.clear()
         return put, removed
 
     def routing(self) -> list[object]:
@@ -126,7 +139,8 @@ class Catalog:
             own = [backend.own[owner] for backend in self._isolated if owner in backend.own]
             if any(connection.differs_from_shared() for connection in own):
                 view = self._views[owner] = Published()
-                for entry in _entries_beyond(dict(self._arrange(owner, view)), {}):
+                arranged = dict(self._arrange(owner, view))
+                for entry in (*_entries_beyond(arranged, {}), *self._own_tools.values()):
                     view.put(entry)
             elif own:
                 self._views[owner] = None

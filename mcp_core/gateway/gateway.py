@@ -28,7 +28,7 @@ from .admission import ROOTS_CHANGED, Admission
 from .audit import Audit
 from .backend import DOWN, Backend
 from .backend_actions import BackendActions
-from .own_tools import OwnCatalog as Catalog
+from .catalog import Catalog
 from .clients import Clients, owner_of
 from .connection import BackendAction, Connection
 from .facade import facade_entries, search, wrap

@@ -143,7 +143,7 @@ class ServerCall:
         self.slots: RunSlots | None = None
         """Where it runs or waits to run: in its session's slots, or as a task in the hub's."""
         self.throttle: ProgressThrottle | None = None
-        self.unpark: Callable[[], None] | None = None
+        self.unpark: Callable[[], object] | None = None
         """Stops the wait that the call was parked for, or the clock of its run, when that phase ends."""
         self.timeout: float | None = None
         """For how long its handler may run."""
@@ -198,7 +198,7 @@ class ServerCall:
         session.inbound.hold(self)
         session.slots.enter(self)
 
-    def park(self, unpark: Callable[[], None] | None = None) -> None:
+    def park(self, unpark: Callable[[], object] | None = None) -> None:
         """Give up any running slot, and wait. `unpark` is called when the wait ends, for whatever reason."""
         self._leave(PARKED)
         self.unpark = unpark

@@ -246,8 +246,8 @@ class AioRuntime(RuntimeBase):
 
     async def _run(self, call: ServerCall) -> Outcome:
         job, known = Job(call, self), self.server._registrations
+        outcome: Outcome
         try:
-            outcome: Outcome
             if layers := known.layers(call) if known.composed else known.middleware:
                 outcome = await self._layer(job, layers)
                 call.encoded = None  # Middleware may have changed the result in place.
@@ -255,11 +255,11 @@ class AioRuntime(RuntimeBase):
                 outcome = handler.finish(await handler.invoke(job), job)
             else:
                 outcome = await self._layer(job, ())
-            return outcome
         except (KeyboardInterrupt, GeneratorExit):
             raise
         except BaseException as error:
-            return job.failure(error)
+            outcome = job.failure(error)
+        return outcome
 
     async def _layer(self, job: Job, middleware: tuple[Layer, ...]) -> Any:
         if not middleware:
