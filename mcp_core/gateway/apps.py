@@ -20,6 +20,7 @@ from ..wire.codec import Object
 from .backend import Backend
 from .connection import Connection
 from .facade import usable_capabilities
+from .published_list import Route
 
 
 def declare(hub: Hub, backends: Collection[Backend]) -> None:
@@ -65,5 +66,6 @@ def by_own_name(name: str, backends: Collection[Backend], view: View) -> Entry |
     having = [backend for backend in backends if name in backend.items.get(TOOLS, ())]
     if len(having) != 1 or not _may_have_apps(having[0]):
         return None
-    ours = (each for each in view.each(TOOLS) if (each.target.backend, each.target.key) == (having[0], name))
+    relayed = (each for each in view.each(TOOLS) if isinstance(each.target, Route))
+    ours = (each for each in relayed if (each.target.backend, each.target.key) == (having[0], name))
     return next((entry for entry in ours if apps.for_app(entry.item)), None)

@@ -84,7 +84,7 @@ async def test_a_computed_change_in_a_mount_is_announced_only_if_both_rules_show
         for name in names:
             await client.call_tool("in__touch", {"name": name})
     assert (tmp_path / "trace").read_text().count("notifications/tools/list_changed") == notices
-    with pytest.raises(Misuse, match="name"):
+    with pytest.raises(Misuse, match="shown is not an object"):
         inner.list_changed("tools", ["shown"])
 
 

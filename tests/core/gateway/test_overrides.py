@@ -122,7 +122,8 @@ def test_an_override_of_no_tool_is_reported_and_applies_when_that_appears(world)
 
 
 def test_a_task_s_result_is_kept_from_one_who_is_denied_its_new_name(world):
-    server = start(world, {"task": Override("job")}, tools=("task",))
+    server = world.server("a", OLD, tools=("task",))
+    world.start(server.spec(overrides={"task": Override("job")}))
     host = world.host(OLD)
     task = host.get("request", "tools/call", {"name": "a__job", "task": {}})["task"]["taskId"]
     server.do("respond", server.held.pop(), text("done"))

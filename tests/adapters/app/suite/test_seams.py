@@ -43,7 +43,6 @@ def test_what_is_hidden_does_not_exist_until_the_answers_change(server, connect)
 
 def test_a_rule_that_raises_is_logged_and_shows_nothing(server, connect, logged_errors):
     client = connect(server)
-    client.connect()
     server.visible(lambda principal, kind, item: item["missing"])
     server.add_tool(echo)
     with pytest.raises(Exception, match="could not decide"):
