@@ -125,7 +125,7 @@ def test_a_task_s_result_is_kept_from_one_who_is_denied_its_new_name(world):
     server = world.server("a", OLD, tools=("task",))
     world.start(server.spec(overrides={"task": Override("job")}))
     host = world.host(OLD)
-    task = host.get("request", "tools/call", {"name": "a__job", "task": {}})["task"]["taskId"]
+    task = host.start("a__job").task_id
     server.do("respond", server.held.pop(), text("done"))
     world.advance(5)
     assert host.get("request", "tasks/result", {"taskId": task})["content"] == text("done")["content"]
