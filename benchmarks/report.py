@@ -50,7 +50,7 @@ def table(result):
     for name in result.samples:
         median, figures = result.median(name), result.figures(name)
         spread = f"{figure(min(figures))} to {figure(max(figures))}"
-        rest = [result.median(name, unit) for unit in others] + [median / result.median(b) for b in baselines]
+        rest = [result.median(name, unit) for unit in others] + [result.ratio(name, b) for b in baselines]
         rows.append([name, figure(median), spread, *map(figure, rest)])
     return _markdown(rows, text_columns=1)
 
@@ -103,7 +103,7 @@ def _judge(result, target):
     if target.against:
         best = (max if unit == RATE else min)(target.against, key=lambda name: result.median(name, unit))
         theirs = result.median(best, unit)
-        value, against, scale = value / theirs, f"{best}: {figure(theirs)}", "x"
+        value, against, scale = result.ratio(target.contender, best, unit), f"{best}: {figure(theirs)}", "x"
     if target.at_least is not None:
         bound, met = f"at least {target.at_least:g}", value >= target.at_least
     else:

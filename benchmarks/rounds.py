@@ -1,10 +1,11 @@
-"""Interleaved rounds, and ratios of their medians.
+"""Interleaved rounds, and the medians of their ratios.
 
-A shared machine speeds up and slows down, so contenders take turns, and only ratios within a run count.
+A shared machine speeds up and slows down, so contenders take turns, and a ratio is taken within each round.
 """
 
 import contextlib
 import dataclasses
+import operator
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 
@@ -71,6 +72,9 @@ class Result:
 
     def median(self, name, unit=None):
         return statistics.median(self.figures(name, unit))
+
+    def ratio(self, name, other, unit=None):
+        return statistics.median(map(operator.truediv, self.figures(name, unit), self.figures(other, unit)))
 
 
 def compare(work, effort):

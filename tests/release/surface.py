@@ -30,7 +30,7 @@ def describe(function):
     if function is None:
         return {"is": ["an attribute"]}
     if "NoReturn" in str(getattr(function, "__annotations__", {}).get("return")):
-        return {"is": []}  # It only refuses, so no working program calls it.
+        return {"is": [], "parameters": None}  # It only refuses, so no working program calls it.
     kind = "a coroutine function" if inspect.iscoroutinefunction(function) else "a function"
     return {"is": [kind], "parameters": signature(function)}
 

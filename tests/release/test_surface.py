@@ -40,9 +40,8 @@ def breaks(old, new):
             yield f"{name} is gone"
             continue
         yield from (f"{name} is no longer {fact}" for fact in was["is"] if fact not in new[name]["is"])
-        yield from (
-            f"{name} {how}" for how in changes(was.get("parameters", []), new[name].get("parameters", []))
-        )
+        if (took := was.get("parameters", [])) is not None:
+            yield from (f"{name} {how}" for how in changes(took, new[name].get("parameters") or []))
 
 
 @pytest.fixture(scope="module")
