@@ -13,7 +13,7 @@ import time
 import anyio
 
 from .pipe_load import HANDSHAKE, STATELESS, BadReply
-from .programs import BACKEND
+from .programs import BACKEND, SERVERS
 from .rounds import PYTHON_SDK, RATE, Target, Work
 
 IN_FLIGHT = 64
@@ -81,7 +81,7 @@ def _catalog(count):
 
 
 @contextlib.contextmanager
-def _reading(repeated, use=len):
+def _reading(piped, repeated, use=len):
     """The time that `tools()` takes on a new client, or on one that has read them before."""
     import mcp_adapters
 
@@ -95,25 +95,23 @@ def _reading(repeated, use=len):
                     raise BadReply("some tools are missing")
             return (time.perf_counter() - start) / reads * 1000
 
-    server = _catalog(TOOLS)
+    command = mcp_adapters.Command([sys.executable, str(SERVERS / "ordinary_ours.py"), str(TOOLS)])
+    server = command if piped else _catalog(TOOLS)
     yield lambda seconds: anyio.run(read)
 
 
+def _reads(where, *, piped):
+    reading = functools.partial(_reading, piped)
+    reads = {"first": functools.partial(reading, False), "repeated": functools.partial(reading, True)}
+    if not piped:
+        reads["repeated, taking each name"] = functools.partial(
+            reading, True, lambda tools: len({t.name for t in tools})
+        )
+    target = Target("repeated", ["first"], at_most=0.01)
+    return Work(f"client, a read of {TOOLS:,} tools {where}", "ms", reads, ["first"], [target])
+
+
 def works():
-    reads = {
-        "first": functools.partial(_reading, False),
-        "repeated": functools.partial(_reading, True),
-        "repeated, taking each name": functools.partial(
-            _reading, True, lambda tools: len({t.name for t in tools})
-        ),
-    }
-    listing = Work(
-        f"client, a read of {TOOLS:,} tools",
-        "ms",
-        reads,
-        ["first"],
-        [Target("repeated", ["first"], at_most=0.01)],
-    )
     calls = [
         Work(
             f"client, {IN_FLIGHT} in flight, {revision}",
@@ -124,7 +122,7 @@ def works():
         )
         for revision in (STATELESS, HANDSHAKE)
     ]
-    return [*calls, listing]
+    return [*calls, _reads("on stdio", piped=True), _reads("in its own process", piped=False)]
 
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ from .catalog import Catalog
 from .clients import owner_of
 from .connection import Connection, after
 from .items import CARRIED
+from .long_lists import LONG, LongLists
 from .naming import own_name
 from .published_list import Route
 from .subscriptions import SharedSubscriptions
@@ -40,7 +41,7 @@ _LISTS = {kind.method: kind for kind in CARRIED.values()}
 _NEED_THE_CATALOG = {*_LISTS, *_SUBSCRIBING, "resources/read", "completion/complete", GET, READ_DIRECTORY}
 
 # A call is admitted again after each wait, so we record the steps that are already done.
-_UNWRAPPED, _LOOKED_UP, _SUBSCRIBED, _CONFIRMED, _UNCONFIRMED = 1, 2, 4, 8, 16
+_UNWRAPPED, _LOOKED_UP, _SUBSCRIBED, _CONFIRMED, _UNCONFIRMED, _QUEUED = 1, 2, 4, 8, 16, 32
 
 
 class Admission:
@@ -67,6 +68,7 @@ class Admission:
         self._subscriptions = subscriptions
         self._steps: dict[ServerCall, int] = {}
         self._facade = facade
+        self._long_lists = LongLists(hub.agenda)
         self.joins_instructions = hub.instructions is None
         self.delaying_greeting = single and self.joins_instructions
         """A client that started the gateway connects before any backend, and reads instructions only once.
@@ -168,6 +170,10 @@ class Admission:
     def _admit_list(self, call: ServerCall, kind: Kind) -> bool:
         """Answer with a page that says if it is stale. It promises no hints, as a backend may give none."""
         if call.params.get("cursor") is None and not self._confirm(call, kind):
+            return False
+        long = len(call.view.registry.entries[kind]) >= LONG
+        if long and not self._done(call, _QUEUED) and not self._long_lists.take_turn():
+            self._long_lists.wait(call, self._hold(call, _QUEUED))
             return False
         if kind is TOOLS:
             page = apps.page_of_tools(call, self._catalog.registry_for(owner_of(call)).only_for_views)

@@ -23,7 +23,7 @@ from ..server.slots import RunSlots
 from ..text import excerpt
 from ..wire.codec import Object, member
 from . import apps, events
-from .access import Access, aliases_of, names_of
+from .access import Access
 from .admission import ROOTS_CHANGED, Admission
 from .audit import Audit
 from .backend import DOWN, Backend
@@ -323,7 +323,7 @@ class Gateway(Machine, Interceptor):
                     raise ProtocolError(METHOD_NOT_FOUND, f"Method not found: {excerpt(call.method, 100)}")
                 raise ProtocolError(INVALID_PARAMS, _WITHDRAWN)
             if call.method == "tools/call" and call.entry is not None and call.link is not self._handover:
-                self._rates.count(call, names_of(call.entry) + aliases_of(call.entry), self.agenda.now)
+                self._rates.count(call, call.entry, self.agenda.now)
         except ProtocolError as refusal:
             conclude(call, refusal)
             return False

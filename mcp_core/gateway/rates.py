@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import OrderedDict, deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 
 from ..errors import INTERNAL_ERROR, ProtocolError
 from ..limits import Limits
 from ..machine.budget import overloaded, short_key
 from ..server.call import ServerCall
+from ..server.entry import Entry
+from .access import aliases_of, names_of
 from .rules import Rate
 
 
@@ -28,10 +30,11 @@ class Rates:
         if not self._recent:
             self._continued.clear()
 
-    def count(self, call: ServerCall, names: Sequence[str], now: float) -> None:
-        """Count a call of the tool that has these names, or raise the `ProtocolError` that refuses it."""
+    def count(self, call: ServerCall, tool: Entry, now: float) -> None:
+        """Count a call of this tool, or raise the `ProtocolError` that refuses it."""
         if not self._recent or self._continues(call):
             return
+        names = names_of(tool) + aliases_of(tool)
         # A user does not get a new allowance by registering another client.
         who = call.principal and (call.principal.issuer, call.principal.subject)
         due = [

@@ -61,7 +61,7 @@ class Listener:
         """Its principal's view, where there is a rule."""
         self.provided: dict[str, Entry] = {}
         """Where there is a rule, the entries that providers gave for its URIs."""
-        self.broadcasts: frozenset[str] = frozenset()
+        self.broadcasts: tuple[str, ...] = ()
         """The notifications of extensions that it has asked for."""
         self.told: dict[str, Mark] = {}
         """For each topic that it follows, the state of the lists when it was last sent a notice."""

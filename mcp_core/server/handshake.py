@@ -41,6 +41,6 @@ def agree(session: ServerSession, peer: Peer, principal: Principal | None) -> No
     known = [each for name, each in hub.added.items() if name in offered(peer.capabilities)]
     known = [each for each in known if not each.stateless_only]
     listener.principal = principal
-    listener.broadcasts = frozenset(method for each in known for method in each.filters.values())
+    listener.broadcasts = tuple(method for each in known for method in each.filters.values())
     topics = [kind.topic for each in known for kind in each.lists if kind.notice]
     hub.announcer.add(listener, [*TOPICS, *topics])

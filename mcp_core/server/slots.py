@@ -43,7 +43,7 @@ class RunSlots:
         self._free = self._shares.uncounted if shared else slots
         """So many calls run without a look at the shares."""
         self.running = 0
-        self._counted: set[ServerCall] = set()
+        self._counted: dict[ServerCall, None] = {}
         self._queue: OrderedDict[Hashable, OrderedDict[ServerCall, None]] = OrderedDict()
         """The waiting calls of each principal. The principal whose turn is next comes first."""
         self._postponed: dict[ServerCall, None] = {}
@@ -80,7 +80,7 @@ class RunSlots:
             self.running -= 1
             if self._counted or self._queue or self._postponed:
                 if call in self._counted:
-                    self._counted.remove(call)
+                    del self._counted[call]
                     self._shares.note(-1, call.principal)
                 self._postponed.pop(call, None)
                 self.resume()
@@ -125,7 +125,7 @@ class RunSlots:
 
     def _count(self, call: ServerCall) -> None:
         if self._shared:
-            self._counted.add(call)
+            self._counted[call] = None
             self._shares.note(1, call.principal)
 
     def _dequeue(self, call: ServerCall) -> None:

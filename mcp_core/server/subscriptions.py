@@ -48,7 +48,7 @@ def listen(call: ServerCall) -> None:
         require_extension(call.peer.capabilities)
     tasks = [task for id in dict.fromkeys(task_ids) if (task := hub.tasks.live(call, id))]
     listener = Listener(call.link, call.route, call.id)
-    listener.principal, listener.broadcasts = call.principal, frozenset(filters.values())
+    listener.principal, listener.broadcasts = call.principal, tuple(filters.values())
     listener.holder, size = call.principal, overhead(call.params)
     hub.budgets.sessions.take(size, call.principal)
 

@@ -86,10 +86,11 @@ class ToolHandler(Handler):
             return tool_result(value)
         plain, text = written(value if self._judge is None else self._judge(value))
         structured = self._structure(plain)
-        return {
-            "content": [{"type": "text", "text": text}],
-            "structuredContent": structured if self._formats is None else self._formats.write(structured),
-        }
+        if self._formats is not None:
+            structured = self._formats.write(structured)
+        elif type(plain) is not str:  # The text is its JSON, so the response need not encode it again.
+            call.encoded = structured, (text if structured is plain else f'{{"result":{text}}}').encode()
+        return {"content": [{"type": "text", "text": text}], "structuredContent": structured}
 
 
 class AppToolHandler(ToolHandler):
