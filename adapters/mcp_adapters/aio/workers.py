@@ -21,7 +21,10 @@ from ..app.job import Outcome, unsendable
 from .driver import Driver
 from .loop import Event, Task, Tasks, current_task
 
-_SECONDS_PER_TURN = 0.001
+_SECONDS_PER_TURN = 0.005
+"""As long as Python lets one thread keep the others waiting."""
+_BYTES_PER_TURN = 40 * 1024
+"""So the next write is likely to fit a pipe, which holds 64 KiB."""
 _STANDBYS = 256
 
 
@@ -120,7 +123,7 @@ class Workers:
                     return False  # A cancellation must not reach the next call.
                 if unsent and self._takers > 1:
                     return True  # One worker is enough for handlers that do not suspend.
-                if queue and (unsent >= BATCH or now >= turn_ends):
+                if queue and (unsent >= BATCH or now >= turn_ends or call.link.unread >= _BYTES_PER_TURN):
                     driver.flush()
                     await anyio.lowlevel.checkpoint()
                     unsent, turn_ends = 0, time.monotonic() + _SECONDS_PER_TURN

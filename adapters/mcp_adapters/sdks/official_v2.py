@@ -26,7 +26,7 @@ from .caller import Caller
 from .sdk import LISTEN, Sdk, dump, need
 
 _OWN_MIDDLEWARE = frozenset({OpenTelemetryMiddleware, RequestStateBoundary})
-_UNTRACED = (trace.ProxyTracerProvider, trace.NoOpTracerProvider)
+_UNTRACED = (type(None), trace.NoOpTracerProvider)
 
 
 class OfficialV2(Sdk):
@@ -40,6 +40,8 @@ class OfficialV2(Sdk):
         if type(server) is MCPServer:
             need(server, "_extensions", "_handle_call_tool")
         need(SdkConnection, "from_envelope", "for_loop")
+        need(trace, "_TRACER_PROVIDER")
+        trace.get_tracer_provider()  # It loads any that the environment names, and is too slow for each call.
         for entry_point in (ServerRunner._on_request, ServerRunner._on_notify):
             inspect.signature(entry_point).bind("self", dctx=None, method="", params={})
         listen = self.low.get_request_handler(LISTEN)
@@ -104,7 +106,7 @@ class _Runner(ServerRunner[Any]):
     """Leaves out the SDK's spans while nothing records them, since they cost more than a small tool does."""
 
     def _compose_server_middleware(self, inner: Any) -> Any:
-        idle = OpenTelemetryMiddleware if type(trace.get_tracer_provider()) in _UNTRACED else None
+        idle = OpenTelemetryMiddleware if type(trace._TRACER_PROVIDER) in _UNTRACED else None
         for middleware in reversed(self.server.middleware):
             if type(middleware) is not idle:
                 inner = _around(middleware, inner)
