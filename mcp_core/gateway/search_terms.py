@@ -60,10 +60,10 @@ class Terms:
 
     def _stem(self, word: str) -> str:
         language = _LANGUAGES.get(unicodedata.name(word[0], "").partition(" ")[0])
-        if language is None or (stemmer_class := _stemmer_class()) is None:
+        if language is None or (new_stemmer := _stemmer_factory()) is None:
             return word
         if language not in self._stemmers:
-            self._stemmers[language] = stemmer_class(language, 0)
+            self._stemmers[language] = new_stemmer(language)
         return str(self._stemmers[language].stemWord(word))
 
 
@@ -84,10 +84,10 @@ def _plain(word: str) -> str:
 
 
 @functools.cache
-def _stemmer_class() -> Any:
+def _stemmer_factory() -> Any:
     """From the `search` extra, or None."""
     try:
-        from Stemmer import Stemmer  # type: ignore[import-not-found]
+        from snowballstemmer import stemmer  # type: ignore[import-untyped]
     except ImportError:
         return None
-    return Stemmer
+    return stemmer

@@ -15,7 +15,7 @@ PURE = {
     *("http.HTTPStatus", "importlib", "ipaddress", "itertools", "json", "keyword", "math", "operator", "re"),
     *("string", "struct", "sys", "types", "typing", "unicodedata", "urllib.parse", "weakref", "zlib"),
     *("attr", "attrs", "cattrs", "h11", "httptools", "jsonschema_rs", "orjson", "wsproto", "mcp_core"),
-    *("email.utils.parsedate_to_datetime", "io.BytesIO", "jwt", "cryptography", "Stemmer", "yaml"),
+    *("email.utils.parsedate_to_datetime", "io.BytesIO", "jwt", "cryptography", "snowballstemmer", "yaml"),
     "gc",  # To list the members of containers, and to pause collection during a long parse.
 }
 BUILTINS = {"open", "print", "input", "exec", "eval", "__import__"}

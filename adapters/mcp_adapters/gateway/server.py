@@ -90,7 +90,7 @@ class Gateway(Server):
         self._source = Source(config, self.limits, settings)
         self._pins = None if pins is None else PinStore(pins)
         self._audit = None if audit is None else AuditFile(audit, self.limits)
-        if facade and importlib.util.find_spec("Stemmer") is None:
+        if facade and importlib.util.find_spec("snowballstemmer") is None:
             log.info("%s", needs_extra("searching by the stems of words", "search"))
         self._unprotected = unprotected
         self._single = False

@@ -114,8 +114,8 @@ def test_a_huge_tool_is_indexed_by_its_beginning():
 
 
 def test_without_the_stemmer_a_word_is_still_found_by_its_beginning(monkeypatch):
-    monkeypatch.setitem(sys.modules, "Stemmer", None)
-    monkeypatch.setattr(search_terms, "_stemmer_class", search_terms._stemmer_class.__wrapped__)
+    monkeypatch.setitem(sys.modules, "snowballstemmer", None)
+    monkeypatch.setattr(search_terms, "_stemmer_factory", search_terms._stemmer_factory.__wrapped__)
     assert found("files running", tool("a", "A file"), tool("b", "Runs")) == ["a"]
 
 
