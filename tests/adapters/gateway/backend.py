@@ -48,9 +48,11 @@ async def complain(text: str) -> str:
     return "said"
 
 
-async def count(ctx: Context) -> str:
+async def count(ctx: Context, until: str = "") -> str:
     for step in (1, 2, 3):
         await ctx.progress(step, total=3)
+    while until and not await anyio.Path(until).exists():
+        await anyio.sleep(0.01)
     return "done"
 
 

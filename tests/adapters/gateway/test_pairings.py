@@ -43,9 +43,16 @@ def client(request, servers, tmp_path_factory):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_progress_is_relayed(client, way):
-    reports = []
-    assert client.call_tool(f"{way}__count", on_progress=reports.append).text == "done"
+def test_progress_is_relayed(client, way, tmp_path):
+    def take(report):
+        reports.append(report)
+        if report.progress == 3:
+            heard.touch()
+
+    # A task's progress has a stream of its own in this era, which its result could overtake.
+    reports, heard, tool = [], tmp_path / "heard", client.tool(f"{way}__count")
+    arguments = {"until": str(heard)} if tool.execution else {}
+    assert client.call_tool(tool.name, arguments, on_progress=take).text == "done"
     assert [(report.progress, report.total) for report in reports] == [(1, 3), (2, 3), (3, 3)]
 
 
