@@ -6,6 +6,7 @@ the loop, so two are woken if there are calls for both, and a burst of such hand
 """
 
 import contextvars
+import math
 import time
 import types
 from collections import deque
@@ -86,6 +87,7 @@ class Workers:
         queue, driver, base = self._queue, self._driver, self._driver.loop.context
         cancellations = driver.loop.cancellations()
         taking, unsent, turn_ends = True, 0, time.monotonic() + _SECONDS_PER_TURN
+        enough: float = _BYTES_PER_TURN
         try:
             while queue:
                 call = queue.popleft()
@@ -123,9 +125,11 @@ class Workers:
                     return False  # A cancellation must not reach the next call.
                 if unsent and self._takers > 1:
                     return True  # One worker is enough for handlers that do not suspend.
-                if queue and (unsent >= BATCH or now >= turn_ends or call.link.unread >= _BYTES_PER_TURN):
+                if queue and (unsent >= BATCH or now >= turn_ends or call.link.unread >= enough):
                     driver.flush()
                     await anyio.lowlevel.checkpoint()
+                    # To write sooner is of no use while the peer is behind.
+                    enough = math.inf if call.link.unread else _BYTES_PER_TURN
                     unsent, turn_ends = 0, time.monotonic() + _SECONDS_PER_TURN
             return True
         finally:

@@ -154,12 +154,7 @@ def test_a_client_that_stops_reading_costs_little_memory_and_loses_nothing(start
     send(process, call(0, "echo"))
     process.stdout.readline()
     before = int(status(process.pid, "rss"))
-    first, requests = (
-        memoryview(b"".join(call(n, "echo", text="x", times=50_000) for n in numbers))
-        for numbers in (range(1, 101), range(101, 3001))
-    )
-    send(process, first)
-    select.select([process.stdout], [], [])  # Until its handlers have results, it has no cause to stop.
+    requests = memoryview(b"".join(call(n, "echo", text="x" * 200, times=250) for n in range(1, 3001)))
     descriptor = process.stdin.fileno()
     while requests and select.select([], [descriptor], [], 0.3)[1]:
         requests = requests[os.write(descriptor, requests[: select.PIPE_BUF]) :]
