@@ -40,6 +40,8 @@ def seeds():
     local = {"command": "run", "args": ["--token", "${KEY}", 1.10], "env": {"A": "${KEY}"}, "cwd": "~"}
     remote = {"url": "https://u:${KEY}@a.example/mcp?k=${KEY}", "headers": {"X": "${KEY}"}, "allow": "a*"}
     yield as_json({"mcpServers": {"a": local, "b": remote}})
+    own = {"lazy": True, "revisions": ["2025-11-25"], "overrides": {"b": {"name": "c", "description": "D"}}}
+    yield as_json({"mcpServers": {"a": {"command": "b", **own}}})
     yield as_json({"mcp": {"servers": {"a": {"command": "mcp-sansio gateway 'c.json'", "isolated": "yes"}}}})
     yield as_json({"servers": {"a": {"transport": {"type": "ws", "url": "ws://localhost"}, "oauth": {}}}})
     yield b'// one\n{"servers": {/* two */ "a": {"command": ["b",],}, "a": {"disabled": true},},}'
