@@ -1,10 +1,13 @@
 # Needs Python 3.11 or later. Each target builds the virtual environment that it runs in.
 PYTHON ?= python3
-WORKERS ?= 2
+# Many tests wait for a process, so three workers keep two cores busy.
+WORKERS ?= 3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup
 # The suites that spend their time in other people's programs.
-INTEROP := tests/interop $(sort $(shell find tests/adapters -name 'test_official_*.py' -o -name test_oidc_provider.py))
+INTEROP := tests/interop $(sort $(shell find tests/adapters -name 'test_official_*.py' -o -name test_oidc_provider.py)) \
+	$(addprefix tests/adapters/,http_server/test_hosts.py http_server/test_nginx.py stores/test_faults.py \
+	stores/test_redis_failover.py gateway/test_end_to_end.py gateway/test_team.py)
 
 .PHONY: demo test interop promises quick coverage lint compiled peers ecosystem conformance fuzz soak bench clean
 
