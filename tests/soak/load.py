@@ -239,7 +239,7 @@ async def soak(calls, seed, backend="asyncio", gateway=False):
                     backends[name] = await stack.enter_async_context(Program(stdio=False, **options))
                     entries[name] = {"url": f"http://{HOST}:{backends[name].port}/mcp"}
         program = await stack.enter_async_context(Program(backend=backend, limits=LIMITS, backends=entries))
-        # On threads a call in flight is a thread, and with hundreds the heap takes long to settle.
+        # On threads, with hundreds of calls in flight, the heap takes long to settle.
         load = Load(program, seed, 32 if backend == "threads" else 256, backends)
         shape = flatness.judge(await load.run(calls))
     require(load.tally["results"] > 0.9 * calls, f"too few calls got a result: {load.tally}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -35,11 +36,13 @@ class PlainHandlers:
     ) -> None:
         self._runtime, self._driver, self._tasks, self._check = runtime, runtime.driver, tasks, check
         self._wrappers = wrappers
+        self._batches: deque[Batch] = deque()
         self.calls = Handoff(
             self._driver.pool,
             self._run,
             lambda call, error: Job(call, runtime).failure(error),
-            lambda batch: self._driver.loop.call_from_thread(functools.partial(self._take, batch)),
+            self._deliver,
+            self._batches,
         )
 
     def _run(self, call: ServerCall) -> Outcome | _Unfinished | None:
@@ -59,10 +62,14 @@ class PlainHandlers:
         except BaseException as error:
             return job.failure(error)
 
-    def _take(self, batch: Batch) -> None:
+    def _deliver(self, batch: Batch) -> None:
+        self._batches.append(batch)
+        self._driver.loop.call_from_thread(self._take)
+
+    def _take(self) -> None:
         self._driver.catch_up()  # What a handler has logged or changed goes ahead of its result.
         now = time.monotonic()
-        for call, outcome in batch:
+        for call, outcome in self._batches.popleft():
             if outcome is None:
                 if not call.aborted and not call.session.postpone(call, now=now):
                     self.calls.invoke(call)
@@ -74,6 +81,7 @@ class PlainHandlers:
             elif inspect.iscoroutine(outcome.awaitable):
                 outcome.awaitable.close()
         self._driver.flush()
+        self.calls.resume()
 
     async def _finish(self, job: Job, handler: Any, awaitable: Awaitable[Any]) -> None:
         try:

@@ -8,7 +8,7 @@ queue, with a standby of its own. So no handler holds up another, and nobody has
 
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import Any, TypeAlias
 
 from mcp_core import ServerCall
@@ -17,6 +17,7 @@ from .driver import BATCH
 from .pool import Pool, ThreadGroup
 
 _SECONDS_PER_BATCH = 0.001
+_BATCHES_AHEAD = 2
 
 Batch: TypeAlias = list[tuple[ServerCall, Any]]
 
@@ -26,6 +27,9 @@ class Handoff:
 
     `run` gives a call's outcome, in a copy of the request's context variables. `refuse` gives that of a call
     for which the system has no thread. `deliver` is called in any thread, with each call and its outcome.
+
+    If `deliver` only leaves the batch for later, `untaken` holds those that wait. No handler starts while
+    several do, since the core cannot yet tell that its peer is not reading them. Call `resume` after each.
     """
 
     def __init__(
@@ -34,7 +38,9 @@ class Handoff:
         run: Callable[[ServerCall], Any],
         refuse: Callable[[ServerCall, RuntimeError], Any],
         deliver: Callable[[Batch], object],
+        untaken: Sized = (),
     ) -> None:
+        self._untaken = untaken
         self.threads = ThreadGroup(pool)
         self.abandoned: set[ServerCall] = set()
         """The calls that were aborted, and whose handlers still run."""
@@ -49,6 +55,10 @@ class Handoff:
     def invoke(self, call: ServerCall) -> None:
         self._queue.append(call)
         if not self._standby:
+            self._wake_standby()
+
+    def resume(self) -> None:
+        if self._queue and not self._standby:
             self._wake_standby()
 
     def abort(self, call: ServerCall) -> None:
@@ -69,7 +79,7 @@ class Handoff:
         self._standby = False
         queue, done, running = self._queue, self._done, self._running
         due = self._flush()
-        while queue:
+        while queue and len(self._untaken) < _BATCHES_AHEAD:
             try:
                 call = queue.popleft()
             except IndexError:  # Another thread was quicker.

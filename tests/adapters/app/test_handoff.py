@@ -1,5 +1,6 @@
 """Plain handlers share threads, and no handler may be able to tell."""
 
+import collections
 import queue
 import threading
 import types
@@ -101,3 +102,17 @@ def test_an_aborted_call_counts_as_abandoned_only_while_its_handler_runs(pool):
     stage.outcomes(1)
     stage.handoff.abort(call)
     assert not stage.handoff.abandoned
+
+
+def test_handlers_do_not_run_far_ahead_of_whoever_takes_their_outcomes(pool):
+    untaken, outcomes = collections.deque(), []
+    handoff = Handoff(pool, lambda call: call.number, lambda call, error: error, untaken.append, untaken)
+    for number in range(1000):
+        handoff.invoke(Call(number=number))
+    while len(outcomes) < 1000:
+        handoff.threads.join(MAX_WAIT)
+        assert 0 < sum(map(len, untaken)) < 200
+        while untaken:
+            outcomes += [outcome for _, outcome in untaken.popleft()]
+        handoff.resume()
+    assert sorted(outcomes) == list(range(1000))
