@@ -16,7 +16,7 @@ BATCH = 32
 FINAL_READ = 0.2
 """How long to go on reading from a server that has gone: it may have answered first."""
 
-_INBOX = 1000
+_INBOX = 256
 _LATE = 0.1
 """An alarm this late shows that we were not running, and a silence this long that all has been read."""
 _LONGEST_CATCH_UP = 2
