@@ -5,7 +5,7 @@ from html import escape
 from .report import figure
 from .rounds import RATE
 
-_WIDTH, _LABELS, _BARS, _LINE, _MARGIN = 430, 150, 200, 17, 16
+_WIDTH, _LABELS, _BARS, _LINE, _MARGIN = 460, 180, 200, 17, 16
 _OURS, _THEIRS = "#1f6fb2", "#a3a9b0"
 
 
