@@ -40,6 +40,6 @@ def test_many_threads_with_random_cancels_leave_no_hang_crossed_reply_or_thread(
     with concurrent.futures.ThreadPoolExecutor(THREADS) as pool, Client(server) as client:
         endings = sum(pool.map(work, range(THREADS)), collections.Counter())
         eventually(lambda: all(context.cancelled for context in waits))
-        assert not client._session.outbound.calls
+        eventually(lambda: not client._session.outbound.calls)  # `cancel` does not wait for the core.
     assert endings.total() == THREADS * CALLS and endings["cancelled"] >= len(waits) > 0
     assert set(threading.enumerate()) <= before
