@@ -159,7 +159,7 @@ class Client(ClientBase):
             self._driver.flush()
             self._callers.cancel()
             # A task of its own, because no shield keeps asyncio's own cancellation from this one.
-            self._closing.spawn(self._wind_down, self._driver)
+            self._closing.spawn(self._wind_down, self._driver, self._readers)
         callers = self._callers  # It may be entered again before this task wakes.
         await self._closing.join(math.inf)
         await callers.join(self._session.limits.exit_timeout)
@@ -174,7 +174,8 @@ class Client(ClientBase):
         self._watch()
         return events
 
-    async def _wind_down(self, driver: Driver) -> None:
+    async def _wind_down(self, driver: Driver, readers: Readers) -> None:
+        """The client may be entered again as soon as the driver begins to stop, and has new readers then."""
         limits = self._session.limits
         try:
             await self._connections.join(limits.drain_timeout + 4 * limits.exit_timeout)
@@ -182,7 +183,7 @@ class Client(ClientBase):
             await self._connections.join(limits.exit_timeout)
             await driver.stop(limits.exit_timeout)
         finally:
-            self._readers.end()
+            readers.end()
             if self._trace is not None:
                 self._trace.flush()
 

@@ -151,3 +151,27 @@ async def test_a_callback_has_its_callers_context_variables_and_no_one_elses(ser
             group.start_soon(call, "b", True)
     told = {"a": "a True", "b": "b True"} if revision == "2026-07-28" else dict.fromkeys("ab", "nobody False")
     assert heard == {None: "nobody True", **told}
+
+
+async def test_a_block_that_begins_at_any_turn_of_the_last_ones_closing_keeps_its_events(server):
+    client = Client(server)
+
+    async def enter_after(turns, left):
+        for _ in range(turns):
+            await anyio.lowlevel.checkpoint()
+        too_late.append(left.is_set())
+        async with client:
+            events = client.events()
+            await client.tools()
+            await left.wait()
+            server.add_tool(lambda: "", name=f"after_{turns}")
+            await anext(event async for event in events if f"after_{turns}" in getattr(event, "added", ()))
+
+    too_late = []
+    while not any(too_late):
+        left = anyio.Event()
+        async with anyio.create_task_group() as group:
+            async with client:
+                group.start_soon(enter_after, len(too_late), left)
+            left.set()
+    assert len(too_late) > 3
