@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import importlib.util
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mcp_core.bindings.http_server.parsing import Reader
+    from mcp_core.bindings.http_server.parsing import RequestReader
 
 
 def uses(package: str) -> bool:
     return os.environ.get("MCP_SANSIO_SPEED") != "0" and importlib.util.find_spec(package) is not None
 
 
-def request_reader() -> Callable[[int], Reader]:
+def request_reader() -> type[RequestReader]:
     if uses("httptools"):
         from mcp_core.bindings.http_server.httptools_parsing import HttptoolsReader
 

@@ -63,6 +63,8 @@ class LiveList:
         """The list is wanted for itself, and not only to look up the tool of a call."""
         self._wanted, self._covered, self._covering = 1, 0, 0
         self._needed = 1
+        self.due = True
+        """A change has been announced, or a gap has passed, and the list is not yet fetched."""
         self._hinted = False
         self._calls_seen = 0, 0
         """The counts of tool calls, and of hintless ones, that the latest refresh is sure to follow."""
@@ -105,12 +107,7 @@ class LiveList:
         return offered(capabilities).get(self._extension)
 
     def knows(self, key: str) -> bool:
-        return self._needed <= self._covered and self.items is not None and key in self.items
-
-    @property
-    def due(self) -> bool:
-        """A change has been announced, or a gap has passed, and the list is not yet fetched."""
-        return self._needed > self._covered
+        return not self.due and self.items is not None and key in self.items
 
     @property
     def stale(self) -> bool:
@@ -192,6 +189,7 @@ class LiveList:
 
     def _need(self) -> None:
         self._needed = self._wanted = self._wanted + 1
+        self.due = True
 
     # Keeping up.
 
@@ -366,6 +364,7 @@ class LiveList:
         self._ttl, self.withheld = paging.ttl or 0, False
         self._expires_at = self._agenda.now + self._ttl
         self._covered, self._failures = self._covering, 0
+        self.due = self._needed > self._covered
         self._plan_poll()
         self._tell_readers(self._covered, None)
         self.advance()

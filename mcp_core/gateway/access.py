@@ -68,6 +68,8 @@ class Access:
 
     def permits(self, call: ServerCall) -> bool:
         """Whether a call may reach its target. A method with no entry is judged as `backend__method`."""
+        if self.rules is None:
+            return True
         if call.entry is not None:
             return self.shows(call.principal, call.entry)
         backend = call.target.backend.spec.name + SEPARATOR if isinstance(call.target, Route) else ""

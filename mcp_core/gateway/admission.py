@@ -227,17 +227,17 @@ class Admission:
     def _find(self, call: ServerCall, kind: Kind, view: View) -> bool:
         """If the name is unknown, fetch its backend's list again first: it may have only just been added."""
         name = string_param(call.params, "name")
-        for_a_model = self._done(call, _UNWRAPPED)
+        for_a_model = self._facade and self._done(call, _UNWRAPPED)
         if (entry := view.get(kind, name)) is not None and (not for_a_model or for_model(entry.item)):
             return True
         backends = [(b, own) for b in self._backends.values() if (own := own_name(b.spec.name, name))]
         backend, own = max(backends, key=lambda match: len(match[0].spec.name), default=(None, ""))
-        original = name
-        if backend is not None and kind is TOOLS:
-            original = name.removesuffix(own) + (own := backend.spec.tool_called(own))
+        original, permitted = name, False
+        if backend is not None:
+            own, original, permitted = backend.spec.trace_back(name, own, is_tool=kind is TOOLS)
         if not self._access.allows(call.principal, original, aliases=[name]):
             backend = None  # Neither an error nor a wait may tell the caller that there is one.
-        if backend is None or not backend.spec.permits(own, original) or backend.spec.denies(name):
+        if backend is None or not permitted:
             if self.starting and backend is None:
                 return self._wait_for_start(call)
             may_be_bare = kind is TOOLS and not for_a_model
@@ -259,7 +259,7 @@ class Admission:
             raise ProtocolError(INTERNAL_ERROR, backend.explain(f"it is still {backend.status}"))
         elif self.starting and backend.approved is not None:  # Its first offers may not be recorded yet.
             return self._wait_for_start(call)
-        if self._done(call, _UNWRAPPED):
+        if for_a_model:
             message = f"There is no tool {excerpt(name)}. Use {facade.SEARCH['name']} to see what there is."
             call.answer(tool_error(message))
             return False

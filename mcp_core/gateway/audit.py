@@ -166,9 +166,8 @@ class Audit(Interceptor):
                 if key in backend.items.get(kind, ()) and kind.key == "uri"
                 else own_name(name, key)
             ):
-                alias, own = own, backend.spec.tool_called(own) if kind is TOOLS else own
-                original = key.removesuffix(alias) + own
-                if not backend.spec.permits(own, original) or backend.spec.denies(alias, key):
+                own, _, permitted = backend.spec.trace_back(key, own, is_tool=kind is TOOLS)
+                if not permitted:
                     return backend, "access"
                 item = backend.items.get(kind, {}).get(own)
                 withheld = item is not None and not approves(backend.approved, kind, own, item)

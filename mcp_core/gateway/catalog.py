@@ -18,7 +18,7 @@ from ..protocol.extensions import offered
 from ..protocol.lists import RESOURCES, TEMPLATES, TOOLS, Kind
 from ..server.entry import Entry
 from ..server.registry import Registry, View
-from ..wire.codec import Object, member
+from ..wire.codec import Object
 from .claims import MAIN, Claims, Items, settle
 from .items import CARRIED
 from .naming import mark, mark_of, unmark, uri_prefix
@@ -158,7 +158,8 @@ class Catalog:
         A link to a marked resource gets its prefix. Any other is remembered, since it may be in no list.
         """
         for block in result["content"]:
-            if member(block, "type") != "resource_link" or type(uri := block.get("uri")) is not str:
+            is_link = type(block) is dict and block.get("type") == "resource_link"
+            if not is_link or type(uri := block.get("uri")) is not str:
                 continue
             clashing = any(published.clashes for published in self._lists_with_uris(backend))
             marked = mark(uri_prefix(backend.spec.name), uri)

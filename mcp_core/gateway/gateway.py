@@ -6,7 +6,7 @@ import functools
 from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, cast
 
-from ..actions import Abort, Action, CatalogChanged, Completed, Failed, Invoke, Notified, Relayed
+from ..actions import Abort, Action, CatalogChanged, Completed, Failed, Invoke, Notified, Relayed, Wake
 from ..errors import INTERNAL_ERROR, INVALID_PARAMS, METHOD_NOT_FOUND, Misuse, ProtocolError
 from ..extensions.skills import extension
 from ..machine.agenda import Agenda, Machine
@@ -98,7 +98,7 @@ class Gateway(Machine, Interceptor):
         self.waiting: dict[str, Relay] = {}
         """The relays that wait for a client's answers, by the token in the round's state."""
         self._relays = RelayContext(
-            hub, catalog, self.clients, self.waiting, {}, self._free_slot, hub.observed
+            hub, catalog, self.clients, self.waiting, {}, self._free_slot, facade, hub.observed
         )
         self._own_calls: dict[ServerCall, None] = {}
         self._single = single
@@ -225,8 +225,8 @@ class Gateway(Machine, Interceptor):
     def response(self, call: ServerCall, outcome: Object | ProtocolError) -> Object | ProtocolError:
         if isinstance(outcome, ProtocolError):
             return outcome
-        if call.method == "tools/call" and not outcome.get("content"):
-            return apps.result_for(call, outcome)
+        if call.method == "tools/call":
+            return outcome if outcome.get("content") else apps.result_for(call, outcome)
         if call.method in events.READS:
             return events.result(call, outcome)
         if call.method in ("initialize", "server/discover"):
@@ -258,6 +258,8 @@ class Gateway(Machine, Interceptor):
 
     def action(self, action: Action | BackendAction) -> Action | None:
         """Handle an action of the hub or of a backend's session. Return what the driver is to see of it."""
+        if type(action) is Wake:  # Every call gives one.
+            return action
         if isinstance(action, BackendAction):
             inner, server = action.action, action.connection.session.server
             self._backend_actions.handle(action.connection, inner)
@@ -345,14 +347,13 @@ class Gateway(Machine, Interceptor):
         except ProtocolError as refusal:
             conclude(call, refusal)
 
-    def _relay(self, call: ServerCall, route: Route) -> None:
-        backend, limit = route.backend, self.hub.limits.backend_calls
-        replica = member(call.state, "replica")
+    def _resume(self, call: ServerCall, backend: Backend) -> bool:
+        """Give a later round to the replica or the relay that waits for it, and say whether one does."""
+        replica, token, asked_by = (member(call.state, key) for key in ("replica", "relay", "asker"))
         if self._handover is not None and replica not in (None, self._relays.replica):
             unwrapped = self.facade and call.method == "tools/call"
             self._handover.pass_on(call, wrap(call.params) if unwrapped else call.params, replica)
-            return
-        token, asked_by = member(call.state, "relay"), member(call.state, "asker")
+            return True
         # A URI can pass to another backend between two rounds, and that one must not get the answers.
         if (token and token not in self.waiting) or asked_by not in (None, backend.spec.name):
             raise ProtocolError(
@@ -360,7 +361,13 @@ class Gateway(Machine, Interceptor):
             )
         if token:
             self.waiting[token].resume(call)
-        elif backend.dormant:
+        return bool(token)
+
+    def _relay(self, call: ServerCall, route: Route) -> None:
+        backend, limit = route.backend, self.hub.limits.backend_calls
+        if call.state is not None and self._resume(call, backend):
+            return
+        if backend.dormant:
             if len(backend.waiting) >= limit:
                 raise overloaded("backend_calls", limit)
             backend.wake()

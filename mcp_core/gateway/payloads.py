@@ -56,9 +56,21 @@ def outgoing_params(call: ServerCall, route: Route) -> Object:
     return params
 
 
-def outgoing_meta(call: ServerCall, info: Object, *, tasks: bool) -> Object:
+def outgoing_round(call: ServerCall, *, stateless: bool) -> Object:
+    """The params that continue a backend's own round: the answers that it asked for, and its state."""
+    state = call.state or {}
+    if not stateless and "keys" not in state:
+        return {}
+    asked = state.get("keys", call.answers)
+    answers = {key: without_hop(call.answers[key]) for key in asked if key in call.answers}
+    carried = {"inputResponses": answers or None, "requestState": state.get("backend")}
+    return {key: value for key, value in carried.items() if value is not None}
+
+
+def outgoing_meta(call: ServerCall, *, tasks: bool, facade: bool) -> Object:
     """The `_meta` that tells a stateless backend this client's capabilities (2026-07-28, basic/index)."""
-    peer, capabilities = call.peer, usable_capabilities(call, call.peer.capabilities)
+    peer, info = call.peer, call.hub.info
+    capabilities = usable_capabilities(call, peer.capabilities) if facade else peer.capabilities
     if not peer.revision.stateless:
         features = ("elicitation", "sampling", "roots")
         capabilities = {key: value for key, value in capabilities.items() if key not in (*features, "tasks")}

@@ -35,7 +35,7 @@ from .asking import ask_directly, give, refuse, shaped_for
 from .catalog import Catalog
 from .clients import Clients
 from .connection import Connection
-from .payloads import incoming_error, incoming_result, outgoing_meta, outgoing_params, without_hop
+from .payloads import incoming_error, incoming_result, outgoing_meta, outgoing_params, outgoing_round
 from .published_list import Route
 
 
@@ -92,6 +92,7 @@ class RelayContext:
     attached: dict[ServerCall, Relay]
     """The relay of each open call of a client."""
     free_slot: Callable[[ServerCall], None]
+    facade: bool
     observed: bool
     """Whether the driver is given `Relaying` before each call to a backend, to add its trace context."""
 
@@ -129,9 +130,8 @@ class Relay:
         who = self._principal = call.principal
         self._from_reserve = who and route.backend.load.add(route.backend.open_calls, self._size, who)
         route.backend.open_calls += 1
-        self._backend_call = self._send(
-            call, tasks=call.task is not None or bool(member(call.state, "tasks"))
-        )
+        tasks = call.task is not None or bool(call.state and call.state.get("tasks"))
+        self._backend_call = self._send(call, tasks=tasks)
 
     @property
     def can_ask(self) -> bool:
@@ -204,7 +204,7 @@ class Relay:
         if self.state is ENDED:
             return
         outcome, call = self._backend_call.outcome, self.client_call
-        if call is not None and self._wants_task(outcome):
+        if call is not None and isinstance(outcome, RemoteError) and self._wants_task(outcome):
             self._backend_call = self._send(call, tasks=True)
         elif type(outcome) is dict and (changing := self.connection.changing()):
             # The call has changed a list. Announce that first, so the client can use the new item at once.
@@ -213,18 +213,12 @@ class Relay:
             self._take_outcome()
 
     def _send(self, call: ServerCall, *, tasks: bool) -> Call:
-        params, state = outgoing_params(call, self._route), call.state or {}
-        answers = {
-            key: without_hop(call.answers[key])
-            for key in state.get("keys", call.answers)
-            if key in call.answers
-        }
-        if self.connection.session.revision.stateless or "keys" in state:
-            carried = {"inputResponses": answers or None, "requestState": state.get("backend")}
-            params |= {key: value for key, value in carried.items() if value is not None}
+        params = outgoing_params(call, self._route)
+        if call.state or call.answers:
+            params |= outgoing_round(call, stateless=self.connection.session.revision.stateless)
         if self._from_reserve:
             params["_meta"] = {**params.get("_meta", {}), RESERVE: True}
-        meta = outgoing_meta(call, self._context.hub.info, tasks=tasks)
+        meta = outgoing_meta(call, tasks=tasks, facade=self._context.facade)
         self._tasks = tasks
         backend_call = self.connection.session.proxy(call.method, params, meta, hold=self._context.observed)
         backend_call.tag = self
@@ -238,15 +232,15 @@ class Relay:
         backend_call.params["_meta"] = {**meta, RESERVE: True} if self._from_reserve else meta
         self.connection.session.pass_on(backend_call)
 
-    def _wants_task(self, outcome: object) -> bool:
+    def _wants_task(self, error: RemoteError) -> bool:
         """Whether to call again as a task, because the backend refused to run the tool otherwise (SEP-2663).
 
         A client of the handshake era cannot declare that extension, so the gateway polls the task for it.
         """
-        if not isinstance(outcome, RemoteError) or outcome.code != MISSING_CAPABILITY or self._tasks:
+        if error.code != MISSING_CAPABILITY or self._tasks:
             return False
         old_client = self.client_call is not None and not self.client_call.peer.revision.stateless
-        return old_client and has_extension(member(outcome.data, "requiredCapabilities"))
+        return old_client and has_extension(member(error.data, "requiredCapabilities"))
 
     def _take_outcome(self) -> None:
         outcome, backend = self._backend_call.outcome, self._route.backend
@@ -280,10 +274,10 @@ class Relay:
 
     def _deliver(self, call: ServerCall, outcome: _Outcome) -> None:
         self._context.attached.pop(call, None)
-        failed = isinstance(outcome, ProtocolError) or bool(member(outcome, "isError"))
-        self._end(
-            "respond", "error" if failed else "input_required" if isinstance(outcome, InputRequired) else "ok"
-        )
+        if type(outcome) is dict:
+            self._end("respond", "error" if outcome.get("isError") else "ok")
+        else:
+            self._end("respond", "input_required" if isinstance(outcome, InputRequired) else "error")
         self._context.clients.drop_if_not_reading(call.session)
         if call.task is not None and call.entry is not None and type(outcome) is dict:
             outcome = with_meta(outcome, {TASK_TOOL: task_names(call.entry)})

@@ -2,7 +2,7 @@
 
 import fnmatch
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import attrs
@@ -20,6 +20,14 @@ class Override:
 
     name: str | None = None
     description: str | None = None
+
+
+class Origin(NamedTuple):
+    """An item's `own` name, the one that clients would see without a rename, and the filters' verdict."""
+
+    own: str
+    original: str
+    permitted: bool
 
 
 @attrs.frozen(kw_only=True)
@@ -64,6 +72,12 @@ class BackendSpec:
     def tool_called(self, name: str) -> str:
         """The backend's own name for the tool that has this one behind its prefix."""
         return next((own for own, new in self.new_names.items() if new == name), name)
+
+    def trace_back(self, published: str, alias: str, *, is_tool: bool) -> Origin:
+        """What lies behind a name that may be in no list. `alias` is the part behind the backend's prefix."""
+        own = self.tool_called(alias) if is_tool else alias
+        original = published.removesuffix(alias) + own
+        return Origin(own, original, self.permits(own, original) and not self.denies(alias, published))
 
     @property
     def filters(self) -> bool:

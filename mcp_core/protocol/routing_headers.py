@@ -65,8 +65,8 @@ def verify(headers: Mapping[str, str], method: str, params: Object, marked: Mirr
     """Raise `ProtocolError` unless the headers, keyed in lower case, agree with the body."""
     for name, value in _mirrored(method, params, marked):
         sent = headers.get(name.lower())
-        if sent is not None and sent == value and _TOKEN.fullmatch(sent):
-            continue  # No token is in the encoded form, so there is nothing to decode.
+        if sent is not None and sent == value and sent.isascii() and sent.isprintable() and "=" not in sent:
+            continue  # That is not the encoded form, so there is nothing to decode.
         if sent is None and value is not None:
             raise ProtocolError(HEADER_MISMATCH, f"Header mismatch: the {name} header is missing")
         if sent is not None and not _agrees(_decode(sent, name), value):

@@ -22,7 +22,7 @@ Object: TypeAlias = dict[str, Any]
 _DIGITS = bytes.maketrans(b"123456789-", b"0000000000")
 _MAYBE_HUGE = b"0" * 20
 _HUGE = 2.0**63
-_NO_FLOAT = frozenset({str, int, bool, type(None), dict, list, tuple})
+_NO_FLOAT = frozenset({str, int, bool, type(None), dict, list, tuple, orjson.Fragment})
 _BYTES_A_VALUE = 64
 """Searching so many bytes takes as long as looking at one value."""
 _SHORT = 4096
@@ -97,7 +97,7 @@ def encode(value: Any) -> bytes:
         data = orjson.dumps(value, None, _ONLY_JSON)
     except orjson.JSONEncodeError:
         return _encode_exactly(value)
-    if (len(data) > _SHORT or data.find(b"null") >= 0) and _may_hide_nan(value, data):
+    if (len(data) > _SHORT or data.rfind(b"null") >= 0) and _may_hide_nan(value, data):
         _encode_exactly(value)
     return data
 
@@ -234,12 +234,11 @@ def _may_hide_nan(value: Any, data: bytes) -> bool:
     for layer in _layers(value):
         if len(layer) * _BYTES_A_VALUE > len(data) and data.find(b"null") < 0:
             return False
-        for each in [each for each in layer if type(each) not in _NO_FLOAT]:
-            if type(each) is float:
-                if not math.isfinite(each):
-                    return True
-            elif type(each) is not orjson.Fragment:  # An enum or a subclass, whose referents are not JSON.
+        if others := [each for each in layer if type(each) not in _NO_FLOAT]:
+            if not {float}.issuperset(map(type, others)):  # What an enum or a subclass refers to is not JSON.
                 return data.find(b"null") >= 0 and orjson.loads(data) != value
+            if not math.isfinite(sum(others)):
+                return True
     return False
 
 

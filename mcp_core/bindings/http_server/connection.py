@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections import deque
-from collections.abc import Callable
 from datetime import UTC, datetime
 from http import HTTPStatus
 from typing import TYPE_CHECKING
@@ -15,7 +14,7 @@ from ..channel import Channel
 from ..headers import Headers
 from .exchange import SLICE, Exchange
 from .intake import STRANGER
-from .parsing import Head, Reader, RequestReader
+from .parsing import Head, RequestReader
 from .refusals import Refusal
 from .server import HttpServer
 
@@ -45,12 +44,12 @@ def _size_of(head: Head) -> int:
 class HttpConnection(Channel):
     """Make one for each accepted socket. It reads on during a response, to notice a client that leaves."""
 
-    def __init__(self, server: HttpServer, reader: Callable[[int], Reader] = RequestReader) -> None:
+    def __init__(self, server: HttpServer, reader: type[RequestReader] = RequestReader) -> None:
         self._limits = server.hub.limits
         super().__init__(server.agenda, self._limits.outbox_bytes)
         self._server = server
         self._new_reader = reader
-        self._reader: Reader | None = reader(self._limits.head_bytes)
+        self._reader: RequestReader | None = reader(self._limits.head_bytes)
         """None from the end of a request until the end of its response."""
         self._exchange: Exchange | None = None
         self._answered: Exchange | None = None
@@ -148,7 +147,7 @@ class HttpConnection(Channel):
             self._unsent.appendleft(first[SLICE:])
         return bytes(first[:SLICE])
 
-    def _read(self, reader: Reader, data: bytes) -> None:
+    def _read(self, reader: RequestReader, data: bytes) -> None:
         now = self.agenda.now
         try:
             if data:

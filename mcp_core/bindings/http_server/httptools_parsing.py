@@ -15,49 +15,13 @@ from .parsing import Head, RequestReader
 _REQUEST_LINE = re.compile(rb"([A-Z]+) (/[!-~]*) HTTP/1\.1\r\n")
 
 
-class HttptoolsReader:
-    """A `Reader` that parses usual requests with httptools, and hands any other to `RequestReader`."""
+class HttptoolsReader(RequestReader):
+    """Parses a usual head with httptools, and leaves any other to h11."""
 
-    __slots__ = ("_buffer", "_limit", "_other", "_remaining", "has_head")
+    __slots__ = ()
 
-    def __init__(self, head_bytes: int) -> None:
-        self.has_head = False
-        self._limit = head_bytes
-        self._buffer = b""
-        self._remaining = 0
-        self._other: RequestReader | None = None
-
-    def feed(self, data: bytes) -> None:
-        if self._other is None:
-            self._buffer += data
-        else:
-            self._other.feed(data)
-
-    def next(self) -> Head | bytes | None:
-        if self._other is None:
-            if self.has_head:
-                return self._body()
-            if not self._buffer:
-                return None
-            if head := self._usual_head():
-                self.has_head = True
-                return head
-            self._other = RequestReader(self._limit)
-            self._other.feed(self._buffer)
-            self._buffer = b""
-        event = self._other.next()
-        self.has_head = self._other.has_head
-        return event
-
-    def rest(self) -> bytes:
-        return self._buffer if self._other is None else self._other.rest()
-
-    def _body(self) -> bytes | None:
-        if not self._remaining:
-            return b""
-        piece, self._buffer = self._buffer[: self._remaining], self._buffer[self._remaining :]
-        self._remaining -= len(piece)
-        return piece or None
+    def _begin(self) -> Head | bytes | None:
+        return self._usual_head() or super()._begin()
 
     def _usual_head(self) -> Head | None:
         data = self._buffer
@@ -80,5 +44,5 @@ class HttptoolsReader:
             or not (length.isdecimal() and len(length) <= 18)
         ):
             return None
-        self._buffer, self._remaining = data[end + 4 :], int(length)
+        self.has_head, self._buffer, self._remaining = True, data[end + 4 :], int(length)
         return Head(line[1].decode(), line[2].decode(), headers, set(), False, self._remaining > 0)

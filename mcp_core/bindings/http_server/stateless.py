@@ -20,7 +20,7 @@ from ...server.call import ServerCall
 from ...server.hub import Hub
 from ...server.session import ServerSession
 from ...server.storage import is_outage
-from ...wire.codec import member
+from ...wire.codec import Object, member
 from ...wire.envelope import IncomingRequest
 from ...wire.sse import write_event
 from ..headers import PROTOCOL_VERSION, SESSION_ID
@@ -39,7 +39,8 @@ _STATUS = {
 
 def is_stateless(hub: Hub, exchange: Exchange, request: IncomingRequest | None) -> bool:
     """A request belongs to this era if its body or its header says so."""
-    claimed = member(request.params["_meta"], VERSION) if request and "_meta" in request.params else None
+    meta = request.params.get("_meta") if request else None
+    claimed = meta.get(VERSION) if type(meta) is dict else None
     if claimed is None and request is not None and request.method == "initialize":
         return False
     for version in (claimed, exchange.headers.get(PROTOCOL_VERSION)):
@@ -98,6 +99,12 @@ class Stateless(Link):
             exchange.start_stream(write_event(send.data))
         if send.final:
             self.release(exchange)
+
+    def respond(self, message: Object, data: bytes, route: Exchange | None) -> None:
+        if route and not (route.streaming or route.finished) and route.accept.json and "result" in message:
+            route.respond(200, data)
+        else:
+            super().respond(message, data, route)
 
     def release(self, route: Exchange | None) -> None:
         if route is not None and not route.finished:

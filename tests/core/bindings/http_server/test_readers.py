@@ -1,9 +1,9 @@
 """httptools changes how fast a request is read, and nothing else."""
 
+import h11
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from mcp_core.bindings.http_server import httptools_parsing
 from mcp_core.bindings.http_server.httptools_parsing import HttptoolsReader
 from mcp_core.bindings.http_server.parsing import RequestReader
 from mcp_core.bindings.http_server.refusals import Refusal
@@ -83,6 +83,23 @@ def test_both_readers_give_the_same_events_and_refusals(data, at):
         assert outcome(HttptoolsReader, pieces) == outcome(RequestReader, pieces)
 
 
+@settings(max_examples=5 * settings().max_examples)
+@given(requests(), st.integers(0, 200))
+@example(USUAL * 2, len(USUAL) - 1)
+@example(raw(b"{}{}", content_length="2, 2"), 0)
+def test_a_body_ends_where_h11_would_end_it(data, at):
+    events, *rest = outcome(RequestReader, [data[:at], data[at:]])
+    if events and events[-1][0] == b"":
+        connection, body = h11.Connection(h11.SERVER), b""
+        connection.receive_data(data.lstrip(b"\r\n"))
+        connection.next_event()
+        while type(event := connection.next_event()) is h11.Data:
+            body += event.data
+        assert type(event) is h11.EndOfMessage
+        assert b"".join(piece for piece, _ in events[1:]) == body
+        assert connection.trailing_data[0] in (rest[0], rest[0] + data[at:])
+
+
 def test_both_readers_agree_about_every_byte_in_every_part_of_a_head():
     head = b"POST /a HTTP/1.1\r\nhost: a\r\nb: c\r\ncontent-length: 1\r\n\r\nx"
     for at in range(len(head)):
@@ -92,6 +109,6 @@ def test_both_readers_agree_about_every_byte_in_every_part_of_a_head():
 
 
 def test_a_usual_request_is_read_without_h11(monkeypatch):
-    monkeypatch.setattr(httptools_parsing, "RequestReader", None)
+    monkeypatch.setattr(h11, "Connection", None)
     events, rest = outcome(HttptoolsReader, [USUAL + b"GET"])
     assert ([event for event, _ in events[1:]], rest) == ([b"{}", b""], b"GET")
