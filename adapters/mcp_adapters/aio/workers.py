@@ -16,6 +16,7 @@ from typing import Any
 import anyio
 
 from mcp_core import Misuse, ServerCall
+from mcp_core.server.call import ABORTED
 
 from ..app.driver import BATCH
 from ..app.job import Outcome, unsendable
@@ -91,9 +92,10 @@ class Workers:
         try:
             while queue:
                 call = queue.popleft()
-                if call.aborted:
+                session = call.session
+                if call.phase is ABORTED:
                     continue
-                if call.session.link.congested and call.session.postpone(call, now=time.monotonic()):
+                if session.link.congested and session.postpone(call, now=time.monotonic()):
                     continue
                 via = call.via  # This is `variables`, without the cost of a call.
                 context = (base if via is None or via.context is None else via.context).copy()
@@ -113,9 +115,9 @@ class Workers:
                 call.tag = None
                 now = time.monotonic()
                 try:
-                    call.session.respond(call, outcome, now=now)
+                    session.respond(call, outcome, now=now)
                 except Misuse as error:
-                    call.session.respond(call, unsendable(call, error), now=now)
+                    session.respond(call, unsendable(call, error), now=now)
                 if taking:
                     unsent += 1
                 else:

@@ -129,7 +129,8 @@ class HttpConnection(Channel):
         if self._answered is not None:
             self._answered.connection_lost("the response was written", now=now)
             self._answered = None
-        data = super().data_to_send(now=now) or self._render()
+        self._awake = False
+        data = (self.outbox.take() if self.outbox.size else b"") or self._render()
         if not data and self.outbox.size:  # Rendering may have read the next request, which expects a 100.
             data = self.outbox.take()
         if len(data) > SLICE:
@@ -243,7 +244,7 @@ class HttpConnection(Channel):
             if exchange is None and self._server.draining and not self._lingering:
                 self.finished = True
             return b""
-        body = exchange.data_to_send(now=self.agenda.now)
+        body = exchange.data_to_send(now=self.agenda.now) if exchange.streaming else exchange.outbox.take()
         head = b"" if self._head_sent else self._render_head(exchange, exchange.status)
         if exchange.method == "HEAD":
             body = b""
