@@ -6,8 +6,9 @@ BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n $(WORKERS) --dist loadgroup
 # The suites that spend their time in other people's programs.
 INTEROP := tests/interop $(sort $(shell find tests/adapters -name 'test_official_*.py' -o -name test_oidc_provider.py)) \
-	$(addprefix tests/adapters/,http_server/test_hosts.py http_server/test_nginx.py stores/test_faults.py \
-	stores/test_redis_failover.py gateway/test_end_to_end.py gateway/test_team.py)
+	$(addprefix tests/adapters/,http_server/test_hosts.py http_server/test_nginx.py http_server/test_requests.py \
+	http_server/test_routes.py http_server/test_stopping.py stores/test_faults.py stores/test_redis_failover.py \
+	gateway/test_end_to_end.py gateway/test_team.py)
 
 .PHONY: demo test interop promises quick coverage lint compiled peers ecosystem conformance fuzz soak bench clean
 

@@ -1,41 +1,27 @@
-"""The command as a process, with our own server and client and with the official ones."""
+"""The command as a process, with our own server and client."""
 
 import json
-import re
 import shlex
-import subprocess
 import sys
-from pathlib import Path
 
 import anyio.from_thread
 import pytest
 
 from mcp_adapters import Client, FileCredentials, OAuth, Server, ToolError
 from mcp_adapters.cli import main
-from tests import peers
 from tests.adapters.cli.commands import CLI, read_until, run, started
 from tests.adapters.oauth.client.loopback import browse, served_issuer, trusting
 from tests.core.doctor import scripted_server
 from tests.core.doctor.examining import evidence, found, statuses
 from tests.core.doctor.scripted_server import NEW, OLD
 
-HERE = Path(__file__).parent
+from .commands import HERE, doctor, results
+
 OURS = str(HERE.parents[1] / "peers" / "our_server.py")
 
 
 def patient(*faults):
     return shlex.join([sys.executable, "-S", scripted_server.__file__, *faults])
-
-
-def doctor(*args, **options):
-    done = run("doctor", "--json", *args, **options)
-    report = json.loads(done.stdout)
-    assert done.returncode == bool(report["faults"])
-    return report
-
-
-def results(table):
-    return dict(re.findall(r"^\| (\S.*?) +\| (yes|no|unknown) ", table, re.MULTILINE))
 
 
 def address(server):
@@ -88,11 +74,6 @@ def test_a_stored_login_is_used_and_never_shown():
         serving.cancel()
     assert (found(before), statuses(before)["oauth"]) == ({"login-needed": "warning"}, "ok")
     assert found(after) == {"refused-call": "warning"} and 'I was given [hidden]"' in evidence(after)
-
-
-def test_server_everything_is_clean_on_stdio():
-    report = doctor(shlex.join(peers.everything()), "--revision", OLD)
-    assert found(report) == {} and statuses(report)["items"] == "ok"
 
 
 def test_a_fault_gives_status_1_with_its_evidence_rule_and_remedy():
@@ -166,26 +147,3 @@ def test_our_client_does_so_on_every_network_transport_and_the_table_is_printed_
         server.terminate()
         printed = server.stdout.read().decode().split("### ")[1:]
     assert [shortfalls(table) for table in printed] == [{"Shows progress to the user": "unknown"}] * 4
-
-
-@pytest.mark.parametrize("revision", [OLD, NEW])
-def test_the_official_typescript_client_is_described(revision):
-    node = ["env", f"NODE_PATH={peers.node_modules()}", peers.node(), HERE / "ts_host.cjs"]
-    seen = results(
-        subprocess.check_output([*node, revision, "0", *CLI, "doctor", "--host"], text=True, timeout=60)
-    )
-    for check in (
-        "Refetches tools after a notice",
-        "Follows pages of tools",
-        "Sends cancellations",
-        "Answers roots",
-    ):
-        assert seen[check] == "yes"
-    assert (seen["Declares sampling"], seen["Refetches resources after a notice"]) == ("no", "unknown")
-
-
-def test_the_official_python_client_is_described():
-    command = [sys.executable, HERE / "python_host.py", NEW, "0", *CLI, "doctor", "--host"]
-    seen = results(subprocess.check_output(command, text=True, timeout=60))
-    assert (seen["Answers roots"], seen["Sends cancellations"]) == ("yes", "yes")
-    assert (seen["Has a channel for notices"], seen["Sends progress tokens"]) == ("no", "no")
