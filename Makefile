@@ -9,8 +9,12 @@ INTEROP := tests/interop $(sort $(shell find tests/adapters -name 'test_official
 	$(addprefix tests/adapters/,http_server/test_hosts.py http_server/test_nginx.py http_server/test_requests.py \
 	http_server/test_routes.py http_server/test_stopping.py stores/test_faults.py stores/test_redis_failover.py \
 	gateway/test_end_to_end.py gateway/test_team.py)
+# The suites that start `mcp-sansio` afresh for nearly every test.
+COMMANDS := $(addprefix tests/adapters/,cli doctor/test_command.py trace/test_command.py gateway/test_commands.py \
+	gateway/test_pairings.py gateway/test_replicas.py extensions/test_command_line.py \
+	extensions/test_through_a_gateway.py)
 
-.PHONY: demo test interop promises quick coverage lint compiled peers ecosystem conformance fuzz soak bench clean
+.PHONY: demo test commands interop promises quick coverage lint compiled peers ecosystem conformance fuzz soak bench clean
 
 demo: .venv-demo/.installed
 	@.venv-demo/bin/mcp-sansio demo
@@ -18,7 +22,10 @@ demo: .venv-demo/.installed
 # Tests whose peer could not be installed say so themselves: they skip, or fail when CI=true.
 test: compiled
 	@$(BIN)/python tests/peers/install.py || test "$$CI" != true
-	@$(PYTEST) $(addprefix --ignore ,$(INTEROP)) $(ARGS)
+	@$(PYTEST) $(addprefix --ignore ,$(COMMANDS) $(INTEROP)) $(ARGS)
+
+commands: compiled
+	@$(PYTEST) $(COMMANDS) $(ARGS)
 
 interop: compiled
 	@$(BIN)/python tests/peers/install.py || test "$$CI" != true

@@ -12,8 +12,9 @@ from tests.spec import ABSENT
 collect_ignore = ["ecosystem", "release"]  # Each has a target of its own in the Makefile, which names it.
 
 _LEFT_OUT = (
-    "Skipped as a whole: the suites against other people's programs (run `make interop`, `make ecosystem` "
-    "and `make conformance`) and against the last release (run `make promises`)."
+    "Skipped as a whole: the command line (run `make commands`), the suites against other people's programs "
+    "(run `make interop`, `make ecosystem` and `make conformance`) and against the last release (run "
+    "`make promises`)."
 )
 
 _common = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}

@@ -44,7 +44,9 @@ class NetworkTap:
             assert self.endings.setdefault(task["taskId"], task["status"]) == task["status"]
 
     def _messages(self, stream):
-        text = b"".join(stream.written[self._read.get(stream, 0) :]).decode("latin-1")
+        if not (pieces := stream.written[self._read.get(stream, 0) :]):
+            return []
+        text = b"".join(pieces).decode("latin-1")
         self._read[stream] = len(stream.written)
         return [json.JSONDecoder().raw_decode(text, found.start())[0] for found in _MESSAGE.finditer(text)]
 
