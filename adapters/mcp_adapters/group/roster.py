@@ -8,7 +8,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Generator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 from mcp_core import (
     CallCancelled,
@@ -27,9 +27,6 @@ from ..app.listing import Listings
 from ..app.operations import Operation
 from .servers import Board, Seat, ServerStatus
 from .targets import Recipe, Targets
-
-if TYPE_CHECKING:
-    pass
 
 _T = TypeVar("_T")
 _C = TypeVar("_C", bound=ClientBase)
@@ -60,7 +57,7 @@ class Roster(Generic[_C]):
         self._directory = self._board.directory
         self._listings = Listings()
         self._seats: dict[str, Seat] = {}
-        self._open = self._kept = False
+        self._open = self._started = self._kept = False
         self._blocks = 0
         for recipe in self._targets.read(servers):
             self._seat(recipe)
@@ -97,18 +94,20 @@ class Roster(Generic[_C]):
                 )
             self._blocks += block
             self._kept |= not block
-            first, self._open = not self._open, True
+            self._open = True
         try:
-            for seat in list(self._seats.values()) if first else ():
+            # Whoever enters meanwhile starts the servers too, since the first may be cancelled halfway.
+            for seat in () if self._started else list(self._seats.values()):
                 yield from self._start(seat)
+            self._started = self._open
         except BaseException:
-            self._blocks -= block
-            yield from self._close()
+            self._kept &= block
+            yield from self._exit(block=block)
             raise
 
-    def _exit(self) -> Plan[None]:
+    def _exit(self, *, block: bool = True) -> Plan[None]:
         with self._lock:
-            self._blocks = max(self._blocks - 1, 0)
+            self._blocks = max(self._blocks - block, 0)
             closing = None if self._blocks or self._kept else self._begin_closing()
         yield from closing or ()
 
@@ -118,7 +117,7 @@ class Roster(Generic[_C]):
         yield from closing
 
     def _begin_closing(self) -> Plan[None]:
-        self._open = self._kept = False
+        self._open = self._started = self._kept = False
         self._board.readers.end()
         self._board.readers = Readers()
         return self._stop(list(self._seats.values()))

@@ -1,5 +1,6 @@
 """Servers that are slow, die, come and go."""
 
+import asyncio
 import os
 import socket
 import sys
@@ -300,3 +301,32 @@ def test_a_group_warns_once_for_all_its_servers_of_a_callback_that_it_did_not_de
             group.call_tool(tool, on_elicit=print)
     [warning] = [message for message in caplog.messages if "on_elicit=True" in message]
     assert "the group" in warning
+
+
+def test_a_run_that_is_cancelled_while_it_starts_the_group_leaves_it_open_for_another():
+    group = mcp_adapters.ClientGroup({"a": shop("a"), "b": shop("b")}, limits=PATIENT)
+
+    async def run():
+        async with group:
+            return names(await group.tools())
+
+    async def main():
+        entered = asyncio.Event()
+        last = asyncio.create_task(leave(entered))
+        await entered.wait()
+        await asyncio.sleep(0)  # The clients are closing now, so the next run has to wait to start them.
+        first, second = asyncio.create_task(run()), asyncio.create_task(run())
+        await asyncio.sleep(0)
+        assert states(group) == {"a": "starting", "b": "closed"}
+        first.cancel()
+        assert await second == ["a__who", "b__who"]
+        await last
+        assert first.cancelled()
+
+    async def leave(entered):
+        async with group:
+            await group.tools()
+            entered.set()
+
+    asyncio.run(main())
+    assert states(group) == {"a": "closed", "b": "closed"}
