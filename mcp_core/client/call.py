@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from ..actions import Progressed
 from ..errors import CallCancelled, CallError
 
 if TYPE_CHECKING:
-    from ..actions import Progressed
     from ..machine.agenda import Timer
     from ..machine.requests import Request
     from ..wire.codec import Object
@@ -51,8 +51,8 @@ class Call:
     tool: str | None = None
     """The name of the tool, for a tool call."""
     outcome: Object | CallError | None = None
-    progress: Progressed | None = None
-    """The latest report."""
+    reported: tuple[float, float | None, str | None] | None = None
+    """The values of its `progress`. To keep the action, which names the call, would make a cycle."""
     reached = float("-inf")
     """The highest progress in the current round. A handler that runs again counts again from the start."""
     task_id: str | None = None
@@ -101,6 +101,11 @@ class Call:
         self.timeout = timeout
         self.started_at = self.active_at = now
         self.ends_at = ends_at
+
+    @property
+    def progress(self) -> Progressed | None:
+        """The latest report."""
+        return None if self.reported is None else Progressed(self, *self.reported)
 
     @property
     def status(self) -> str:

@@ -81,14 +81,18 @@ class CallFlow:
             self._send_tool(call)
             return
 
+        timer: Timer | None
+
         def go_on(error: CallError | None = None) -> None:
             stop_waiting()
             # If the connection was lost meanwhile, look the tool up again on the next one.
             self._outbound.proceed(call, self._send_tool if self._outbound.ready else self.look_up)
 
         def stop_waiting() -> None:
-            call.on_end = None
-            timer.stop()
+            nonlocal timer
+            if timer is not None:
+                timer.stop()
+            call.on_end = timer = None  # The timer would keep the call, in a cycle with these functions.
             tools.forget(call)
 
         timer = Timer(self._agenda, go_on)

@@ -177,11 +177,13 @@ class Outbound:
             return
         if value > call.reached:
             call.reached, call.active_at = value, max(call.active_at, self._agenda.now)
-        if call.progress is None or value > call.progress.progress:
-            call.progress = Progressed(
-                call, value, total if is_number(total) else None, message if type(message) is str else None
+        if call.reported is None or value > call.reported[0]:
+            call.reported = (
+                value,
+                total if is_number(total) else None,
+                message if type(message) is str else None,
             )
-            self._agenda.emit(call.progress)
+            self._agenda.emit(Progressed(call, *call.reported))
 
     def _give_timers(self) -> None:
         ids, self._sharing, self._shared_due = sorted(self._sharing), set(), math.inf

@@ -206,6 +206,7 @@ class ServerCall:
     def finish(self, outcome: Object | ProtocolError) -> None:
         if self.throttle is not None:
             self.throttle.flush()
+            self.throttle = None
         self._leave(FINISHED)
         if self.passage is not None:
             self.passage.ended(self, outcome)
@@ -217,6 +218,7 @@ class ServerCall:
             self.link.agenda.emit(Abort(self, reason))
         if self.throttle is not None:
             self.throttle.stop()
+            self.throttle = None
         self._leave(ABORTED)
         if self.passage is not None:
             self.passage.ended(self, error)

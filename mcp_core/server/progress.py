@@ -55,7 +55,7 @@ class ProgressThrottle:
         self._agenda = agenda
         self._limits = limits
         self._send = send
-        self._timer = Timer(agenda, self.flush)
+        self._timer: Timer | None = None
         self._allowance = float(limits.progress_burst)
         self._counted_at = agenda.now
         self._value = float("-inf")
@@ -66,12 +66,13 @@ class ProgressThrottle:
             return
         self._value = report["progress"]
         self._pending = report
-        if self._timer.running:
+        if self._timer is not None:
             return
         self._refill()
         if self._allowance >= 1:
             self.flush()
         else:
+            self._timer = Timer(self._agenda, self.flush)
             self._timer.start((1 - self._allowance) / self._limits.progress_rate)
 
     def flush(self) -> None:
@@ -84,7 +85,9 @@ class ProgressThrottle:
 
     def stop(self) -> None:
         self._pending = None
-        self._timer.stop()
+        if self._timer is not None:
+            self._timer.stop()
+            self._timer = None
 
     def _refill(self) -> None:
         earned = (self._agenda.now - self._counted_at) * self._limits.progress_rate

@@ -80,9 +80,8 @@ class AuthorizedTransfer(Transfer):
         may_ask: bool,
     ) -> None:
         self._attempt = auth.attempt(request, self._send, on_end, may_ask=may_ask)
-        self._report = on_end
         self._held = True
-        super().__init__(transport, limits, request, self._ended, on_event, on_head)
+        super().__init__(transport, limits, request, on_end, on_event, on_head)
 
     @property
     def may_have_arrived(self) -> bool:
@@ -108,10 +107,10 @@ class AuthorizedTransfer(Transfer):
         self._held = False
         super()._start()
 
-    def _ended(self, ending: Ending) -> None:
+    def _end(self, ending: Ending) -> None:
         if isinstance(ending, HttpResponse):
             self._held = True
             if self._attempt.retries(ending):
                 return
             self._held = False
-        self._report(ending)
+        super()._end(ending)

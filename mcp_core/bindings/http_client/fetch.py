@@ -82,16 +82,17 @@ class Fetch(Channel):
         self.on_abort: Callable[[], None] | None = None
         self.may_have_arrived = True
         """A driver may clear it when it knows that no byte of the request was written."""
-        self._transfer = transfer
+        self._transfer: Transfer | None = transfer
+        """None once it has finished, so that the two do not keep each other."""
 
     def receive_head(self, status: int, headers: Iterable[tuple[str, str]], *, now: float) -> None:
         self.agenda.now = now
-        if not self.finished:
+        if self._transfer is not None:
             self._transfer.take_head(status, list(headers))
 
     def receive_data(self, data: bytes, *, now: float) -> None:
         self.agenda.now = now
-        if not self.finished:
+        if self._transfer is not None:
             self._transfer.take_data(data)
 
     def receive_eof(self, *, now: float) -> None:
@@ -101,6 +102,7 @@ class Fetch(Channel):
         self._end(ConnectionLost(reason), now)
 
     def abort(self) -> None:
+        self._transfer = None
         if self.on_abort is None:
             super().abort()
         elif not self.finished:
@@ -109,9 +111,9 @@ class Fetch(Channel):
 
     def _end(self, error: CallError | None, now: float) -> None:
         self.agenda.now = now
-        if not self.finished:
-            self.finished = True
-            self._transfer.take_end(error)
+        if (transfer := self._transfer) is not None:
+            self.finished, self._transfer = True, None
+            transfer.take_end(error)
 
 
 class Transport:
@@ -213,15 +215,15 @@ class Transfer:
         self._body.clear()
         self.broken = error is not None
         if self.events is not None:
-            self._on_end(error if isinstance(error, BadResponse) else None)
+            self._end(error if isinstance(error, BadResponse) else None)
         elif response is None or (error is not None and response.status < 300):
-            self._on_end(error or ConnectionLost("the connection closed before the response"))
+            self._end(error or ConnectionLost("the connection closed before the response"))
         elif "location" in response.headers and response.status in (301, 302, 303, 307, 308):
             self._redirect(response)
         else:
             cookies = self._transport.cookies
             response.body = hide(body, cookies.secrets) if cookies and response.status >= 300 else body
-            self._on_end(response)
+            self._end(response)
 
     @property
     def mislabelled(self) -> bool:
@@ -260,8 +262,11 @@ class Transfer:
 
     def _refuse(self, error: BadResponse) -> None:
         """Read no more. A refusal still ends as a response, with what came of its body."""
-        self.cancel()
+        self._fetch.abort()
         self.take_end(error)
+
+    def _end(self, ending: Ending) -> None:
+        self._on_end(ending)
 
     def _start(self) -> None:
         request, cookies = self.request, self._transport.cookies
@@ -277,7 +282,7 @@ class Transfer:
         try:
             url = source.join(response.headers["location"])
         except Misuse as error:
-            self._on_end(HttpError(response.status, f"the redirect cannot be followed: {error}"))
+            self._end(HttpError(response.status, f"the redirect cannot be followed: {error}"))
             return
         why = None
         upgrade = source.origin == f"http://{url.authority}" and (url.scheme, url.port) == ("https", 443)
@@ -287,9 +292,9 @@ class Transfer:
             why = f"would turn the {self.request.method} into a GET"
         if why is not None:
             refusal = f"refused a redirect to {url}, which {why}; check the URL"
-            self._on_end(HttpError(response.status, refusal))
+            self._end(HttpError(response.status, refusal))
         elif self._redirects >= _REDIRECTS:
-            self._on_end(HttpError(response.status, f"gave up after {_REDIRECTS} redirects"))
+            self._end(HttpError(response.status, f"gave up after {_REDIRECTS} redirects"))
         else:
             self._redirects += 1
             self.request.url = url

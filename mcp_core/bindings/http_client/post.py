@@ -59,8 +59,8 @@ class Post:
         self._last_id: str | None = None
         self._retry = 0.0
         self._attempts = 0
-        self._again = Timer(client.agenda, self._when_due)
-        self._watch = Timer(client.agenda, self._check_wanted)
+        self._again: Timer | None = None
+        self._watch: Timer | None = None
 
     def start(self) -> None:
         client = self._client
@@ -69,22 +69,24 @@ class Post:
         self._in_session = SESSION_ID in http.headers or client.legacy is not None
         asks = self.request is not None and not (self._opening and client.refused_login)
         self._transfer = client.transfer(http, self._ended, self._event, self._head, may_ask=asks)
-        self._watch.start(self._limits.peer_timeout)
+        self._watch_for(self._limits.peer_timeout)
 
     def stop(self) -> None:
-        self._again.stop()
-        self._watch.stop()
+        for timer in filter(None, (self._again, self._watch)):
+            timer.stop()
         if self._transfer is not None:
             self._transfer.cancel()
+        # Each of these calls back, and such a cycle would keep both bodies until the garbage is collected.
+        self._again = self._watch = self._transfer = None
         self._client.done(self)
 
     def put_back(self) -> None:
         """Return an unsent message to the session, after the session has handled its own disconnection."""
-        self._again.start(0)
+        self._later(0)
 
     @property
     def in_flight(self) -> bool:
-        return self._transfer is not None and not self._again.running
+        return self._transfer is not None and not self._pausing
 
     @property
     def held_until(self) -> float:
@@ -96,12 +98,24 @@ class Post:
         return self.request if self.request is not None and self.request in self._session.requests else None
 
     @property
+    def _pausing(self) -> bool:
+        return self._again is not None and self._again.running
+
+    @property
     def _outdated(self) -> bool:
         return self._generation != self._client.generation
 
     @property
     def _now(self) -> float:
         return self._agenda.now
+
+    def _later(self, delay: float) -> None:
+        self._again = self._again or Timer(self._agenda, self._when_due)
+        self._again.start(delay)
+
+    def _watch_for(self, seconds: float) -> None:
+        self._watch = self._watch or Timer(self._agenda, self._check_wanted)
+        self._watch.start(seconds)
 
     def _head(self, response: HttpResponse) -> None:
         client, session_id = self._client, response.headers.get(SESSION_ID) or None
@@ -155,8 +169,8 @@ class Post:
                 self._fail(ConnectionLost("the server asked a question in a session that has ended"))
                 return
             self._session.receive(message, now=self._now, via=self.request)
-            if self._waiting is None and self in self._client.posts and not self._again.running:
-                self._again.start(_LINGER)
+            if self._waiting is None and self in self._client.posts and not self._pausing:
+                self._later(_LINGER)
                 self._client.unblock(self)
 
     def _ended(self, ending: Ending) -> None:
@@ -267,8 +281,8 @@ class Post:
             self._give_up(error)
             return
         delay = retry_delay(error, max(self._retry, session.entropy.backoff(self._attempts, limits)))
-        self._again.start(delay)
-        self._watch.start(delay + limits.peer_timeout)
+        self._later(delay)
+        self._watch_for(delay + limits.peer_timeout)
         self._attempts += 1
 
     def _give_up(self, error: CallError) -> None:
@@ -316,4 +330,4 @@ class Post:
         if self._waiting is None:
             self._fail(ConnectionLost(f"no response within the limit peer_timeout, {seconds:g} s"))
         else:
-            self._watch.start(seconds)
+            self._watch_for(seconds)

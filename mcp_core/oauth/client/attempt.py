@@ -55,6 +55,7 @@ class Attempt:
 
     def cancel(self) -> None:
         self._authorizer.forget(self)
+        self._send = lambda: None  # Its transfer holds it, and the two must not keep each other.
 
     def go(self, *, fresh: bool = False) -> None:
         self._sends += 1

@@ -65,6 +65,12 @@ def test_a_tool_that_needs_more_steps_up_as_the_same_client(issuer, url):
     ]
 
 
+def test_a_call_with_a_token_leaves_no_reference_cycle(issuer, url, garbage):
+    with threads.Client(url, auth=OAuth(open_browser=browse)) as client:
+        assert [client.call_tool("whoami", meta={"tidy": n}).text for n in range(3)] == ["ada"] * 3
+        assert [params for params in garbage() if "tidy" in params.get("_meta", ())] == []
+
+
 def test_threads_that_share_a_store_refresh_once(issuer, url):
     auth = OAuth(open_browser=browse)
     auth.login(url)
