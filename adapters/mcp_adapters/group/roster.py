@@ -99,7 +99,9 @@ class Roster(Generic[_C]):
             # Whoever enters meanwhile starts the servers too, since the first may be cancelled halfway.
             for seat in () if self._started else list(self._seats.values()):
                 yield from self._start(seat)
-            self._started = self._open
+            with self._lock:
+                startable = (each for each in self._seats.values() if each.client is not None)
+                self._started |= self._open and all(each.entered for each in startable)
         except BaseException:
             self._kept &= block
             yield from self._exit(block=block)
