@@ -40,7 +40,7 @@ SUITES = {
 ON_REQUEST = ("stores",)
 UNCHARTED = ("core", "growth", "search", "stores")
 
-FULL = Effort(rounds=11, seconds=0.3, warm_up=0.2, node_warm_up=4)
+FULL = Effort(rounds=21, seconds=0.3, warm_up=0.2, node_warm_up=4)
 QUICK = Effort(rounds=1, seconds=0.2, warm_up=0.1, node_warm_up=0.1)
 
 
