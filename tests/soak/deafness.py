@@ -44,7 +44,11 @@ async def deaf_client(way, flood, backend="asyncio", gateway=False):
         peer.set_deaf(True)
         calls = [peer.start_tool(progress=True, **arguments) for _ in range(count)]
         await program.rest()
-        if program.has_exited():  # It lives only as long as its client on stdio.
+        if way == "stdio" and "connection_bytes" in program.log():  # It lives only as long as that client.
+            async with asyncio.timeout(20):
+                while not program.has_exited():
+                    await asyncio.sleep(0.05)
+        if program.has_exited():
             require("connection_bytes" in program.log(), "it has died")
             return f"{within_budget(program)}, disconnected"
         growth = within_budget(program)
