@@ -137,6 +137,10 @@ class Connection:
         return self.session.link.exchanges
 
     @property
+    def stateless(self) -> bool:
+        return self.session.revision.stateless
+
+    @property
     def open_questions(self) -> Collection[Question]:
         return self.session.questions.open
 
@@ -159,7 +163,7 @@ class Connection:
         another's call. A backend of the handshake era would keep them for the whole session.
         """
         features = self.session.declaration.features
-        if not self.dedicated and self.session.revision.stateless:
+        if not self.dedicated and self.stateless:
             features["roots"] = {"listChanged": True}
             self.session.declare()
 
@@ -169,7 +173,7 @@ class Connection:
 
     def roots_changed(self) -> None:
         """Only the handshake era has this notification (2025-11-25, client/roots)."""
-        if self.dedicated and self.session.outbound.ready and not self.session.revision.stateless:
+        if self.dedicated and self.session.outbound.ready and not self.stateless:
             self.session.requests.notify("notifications/roots/list_changed")
 
     def items(self, kind: Kind) -> dict[str, Object] | None:

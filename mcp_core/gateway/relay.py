@@ -215,7 +215,7 @@ class Relay:
     def _send(self, call: ServerCall, *, tasks: bool) -> Call:
         params = outgoing_params(call, self._route)
         if call.state or call.answers:
-            params |= outgoing_round(call, stateless=self.connection.session.revision.stateless)
+            params |= outgoing_round(call, stateless=self.connection.stateless)
         if self._from_reserve:
             params["_meta"] = {**params.get("_meta", {}), RESERVE: True}
         meta = outgoing_meta(call, tasks=tasks, facade=self._context.facade)

@@ -119,8 +119,7 @@ class Exchange(Channel):
     def connection_lost(self, reason: str, *, now: float) -> None:
         self.agenda.now = now
         on_lost, self.on_lost, self.on_authenticated = self.on_lost, None, None
-        if self._body is not None:
-            self._drop_body()
+        self._drop_body()
         if self.aborted or not self.finished:  # Otherwise `finish` has done it.
             self._stop()
         if self._watch is not None:
@@ -172,8 +171,7 @@ class Exchange(Channel):
             self._server.delayed_statuses.add(self, then)
 
     def respond(self, status: int, body: bytes = b"", content_type: str = JSON) -> None:
-        if self._body is not None:
-            self._drop_body()
+        self._drop_body()
         self.status = status
         if body:
             self.response_headers["content-type"] = content_type
@@ -289,9 +287,10 @@ class Exchange(Channel):
             self._heartbeat = None
 
     def _drop_body(self) -> None:
-        self._body = None
-        if self._size > self._server.small_upload:
-            self._server.uploads.count(self, 0, None)
+        if self._body is not None:
+            self._body = None
+            if self._size > self._server.small_upload:
+                self._server.uploads.count(self, 0, None)
 
     def _relieved(self) -> None:
         if self.on_relieved is not None:

@@ -39,8 +39,7 @@ _STATUS = {
 
 def is_stateless(hub: Hub, exchange: Exchange, request: IncomingRequest | None) -> bool:
     """A request belongs to this era if its body or its header says so."""
-    meta = request.params.get("_meta") if request else None
-    claimed = meta.get(VERSION) if type(meta) is dict else None
+    claimed = member(request.params["_meta"], VERSION) if request and "_meta" in request.params else None
     if claimed is None and request is not None and request.method == "initialize":
         return False
     for version in (claimed, exchange.headers.get(PROTOCOL_VERSION)):

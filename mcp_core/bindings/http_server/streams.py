@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from ...actions import Send
 from ...errors import INVALID_REQUEST, PARSE_ERROR, UNSUPPORTED_VERSION
 from ...server.storage import is_outage
+from ...wire.codec import member
 from ...wire.sse import HEARTBEAT, write_event, write_marker
 from .exchange import Exchange
 
@@ -121,7 +122,7 @@ class Stream:
     def end(self, response: Send | None) -> None:
         exchange = self.exchange
         if exchange is not None and exchange.status is None:
-            code = response.message["error"]["code"] if response and "error" in response.message else None
+            code = member(response.message, "error", "code") if response else None
             if response and code == INVALID_REQUEST and exchange.can_challenge:
                 exchange.challenge(response.message["id"])
             elif response and code in _REFUSALS and not self._accepted:
