@@ -115,7 +115,7 @@ class Detection:
         """How many probes have been sent."""
         self.unknown_method_failure: FailureKind | None = None
         """How the probe failed on a legacy server, and so how any method that it does not know will fail."""
-        self.doubt: CallError | None = None
+        self._doubt: CallError | None = None
         """The refusal of the probe, if it said nothing of the era."""
         self._requests = requests
         self._link = requests.link
@@ -130,6 +130,11 @@ class Detection:
         self._handshake: Request[Call] | None = None
         self._probe_timer = Timer(requests.link.agenda, self._probe_timed_out)
         self._deadline = Timer(requests.link.agenda, self._time_out)
+
+    @property
+    def may_be_modern(self) -> bool:
+        """Whether a server that took the handshake is worth a probe next time, as one that was only slow."""
+        return self._doubt is not None or self._discovered is not None
 
     def start(self, *, skip_probe: bool) -> None:
         self._deadline.start(self._limits.start_timeout)
@@ -191,7 +196,7 @@ class Detection:
             if isinstance(outcome, dict | RemoteError) or _from_legacy_server(outcome):
                 self._move("probe answered")
             elif isinstance(outcome, HttpError) and outcome.status not in _PASSING:
-                self.doubt = outcome
+                self._doubt = outcome
                 self._move("probe answered")
             else:
                 self._end(outcome)  # The probe was slow because the network was failing.
@@ -208,7 +213,7 @@ class Detection:
 
     def _try_handshake(self, refusal: CallError) -> None:
         if (legacy := self._legacy()) and self.state is State.PROBING:
-            self.doubt = refusal
+            self._doubt = refusal
             self._send_handshake("probe refused", legacy)
         else:
             self._end(refusal)
@@ -255,8 +260,8 @@ class Detection:
                 self._report(
                     "draft-revision", f"the server names {_DRAFT}, which was read as {_DRAFT_BECAME}"
                 )
-            if revision and self.doubt is not None:
-                self._report("refused-probe", f"initialize was taken, but server/discover got {self.doubt}")
+            if revision and self._doubt is not None:
+                self._report("refused-probe", f"initialize was taken, but server/discover got {self._doubt}")
             self._end(
                 _peer(outcome, revision, outcome.get("serverInfo"))
                 if revision

@@ -141,7 +141,7 @@ class Lifecycle:
             self.unknown_method_failure = detection.unknown_method_failure
         self._move("revision agreed")
         self._ready_at, self._failed_starts = session.agenda.now, 0
-        self.skip_probe = not outcome.revision.stateless and not (detection and detection.doubt)
+        self.skip_probe = not outcome.revision.stateless and not (detection and detection.may_be_modern)
         session.server = outcome
         session.declare()
         session.link.ready()

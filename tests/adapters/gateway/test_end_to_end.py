@@ -115,4 +115,4 @@ def test_killing_a_backend_under_load_fails_only_its_own_calls(tmp_path):
         wait_for(lambda: set(states(url).values()) == {"up"})
         anyio.run(main, url)
     assert {name for name, _ in failures} == {"victim"}
-    assert all("The backend victim failed" in why.replace("'", "") for _, why in failures)
+    assert {why for _, why in failures if "The backend victim failed" not in why.replace("'", "")} == set()

@@ -40,6 +40,20 @@ def test_an_old_server_gets_the_handshake(react):
     assert (s.seen(Connected), s.seen(Disconnected)) == ([Connected("2025-06-18")], [])
 
 
+@pytest.mark.parametrize(("versions", "next_time"), [([NEW, OLD], "server/discover"), ([OLD], "initialize")])
+def test_a_server_of_both_eras_that_started_slowly_once_is_probed_again(versions, next_time):
+    s, probe = probing()
+    s.wait(6)
+    s.answer(probe, supportedVersions=versions)
+    s.answer("initialize", protocolVersion=OLD)
+    assert s.seen(Connected) == [Connected(OLD)]
+    s.do("connection_lost", "died")
+    s.wait(1)
+    s.sent()
+    s.do("connection_made")
+    assert s.one()["method"] == next_time
+
+
 @pytest.mark.parametrize("code", [-32022, -32601])
 @pytest.mark.parametrize("order", [1, -1])
 def test_a_slow_modern_server_is_still_recognised(code, order):

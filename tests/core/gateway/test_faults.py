@@ -32,6 +32,27 @@ def test_a_dead_backend_hides_no_other_and_its_recovery_is_announced(world, clie
     assert (host.notices(), host.call("b__echo"), health(world.gateway)["status"]) == (1, "b echo", "ok")
 
 
+def test_a_backend_that_returns_unchanged_is_served_whenever_it_is_up(world, client_era, backend_era, http):
+    server = world.server("a", backend_era, http=http, tools=["echo"])
+    server.put("prompts", name="p")
+    host = world.host(client_era).watch()
+    server.kill()
+    with pytest.raises(RemoteError, match="The backend a failed"):
+        host.call("a__echo")
+    world.advance(6)
+    assert host.names() == []
+    server.network.refusing, server.network.down.delay = False, 0.1
+    while health(world.gateway)["status"] != "ok":
+        world.advance(0.05)
+    calls, lists = [], []
+    for _ in range(10):
+        calls.append(host.do("request", "tools/call", {"name": "a__echo"}))
+        lists.append(host.do("request", "tools/list"))
+        world.advance(0.05)
+    assert [said(world.wait(call)) for call in calls] == ["a echo"] * 10
+    assert [len(world.wait(each)["tools"]) for each in lists] == [1] * 10
+
+
 @pytest.mark.parametrize(("starts_after", "waited", "names"), [(2, 2, 2), (20, 5, 1)])
 def test_the_first_list_waits_up_to_five_seconds(world, client_era, starts_after, waited, names):
     world.server("a", tools=["echo"])
