@@ -55,13 +55,12 @@ class Target:
     reporter: Reporter
 
     @contextlib.asynccontextmanager
-    async def connect(
-        self, *, max_duration: float = DEFAULT_LIMITS.call_max_duration
-    ) -> AsyncIterator[Client]:
+    async def connect(self, *, watching: bool = False) -> AsyncIterator[Client]:
+        """A command that is not `watching` would never see a backend that starts late, so it waits longer."""
         start = max(self.timeout, _LEAST_START)
         limits = Limits(
             call_timeout=self.timeout,
-            call_max_duration=max_duration,
+            backend_wait=max(DEFAULT_LIMITS.backend_wait, 0 if watching else self.timeout / 2),
             start_timeout=start,
             probe_timeout=min(DEFAULT_LIMITS.probe_timeout, start / 2),
         )

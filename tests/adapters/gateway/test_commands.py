@@ -3,6 +3,7 @@
 import http.server
 import json
 import signal
+import sys
 import threading
 
 import pytest
@@ -10,7 +11,7 @@ import pytest
 from mcp_adapters import threads
 from tests.adapters.cli.commands import CLI, read_until, run, started
 
-from .running import ERAS, backend, get, http_gateway, is_running, save, states, wait_for
+from .running import BACKEND, ERAS, backend, entry, get, http_gateway, is_running, save, states, wait_for
 
 CALLERS_TOKEN, BACKENDS_TOKEN = "callers-token-0123456789abcdef", "backends-token-0123456789"
 
@@ -39,6 +40,12 @@ def test_list_shows_the_good_backends_and_names_the_bad_ones(config):
 def test_a_config_stands_in_place_of_the_target(config, words, shown):
     done = run(*(word.replace("FILE", config) for word in words))
     assert (done.returncode, done.stdout) == (0, shown)
+
+
+def test_a_command_waits_for_a_backend_that_is_slow_to_start(tmp_path):
+    slow = entry(["sh", "-c", 'sleep 6; exec "$@"', "sh", sys.executable, BACKEND])
+    done = run("read", "--config", save(tmp_path / "host.json", slow=slow), "notes://today")
+    assert (done.returncode, done.stdout) == (0, "sunny\n")
 
 
 def test_watch_shows_an_edit_as_one_change(tmp_path):

@@ -50,7 +50,7 @@ def command(
     target.reporter.events_shown = True
 
     async def follow() -> None:
-        async with target.connect() as client:
+        async with target.connect(watching=True) as client:
             events = client.events()
             for uri in uris:
                 try:
