@@ -3,7 +3,6 @@
 import contextlib
 import json
 import subprocess
-import sys
 
 import pytest
 
@@ -11,6 +10,7 @@ from mcp_adapters.threads import Client
 from mcp_core import Violation
 from mcp_core.extensions.events.client import EventReceived, EventsMissed, SubscriptionEnded
 from tests import peers
+from tests.adapters.gateway.running import entry, http_gateway, save
 from tests.adapters.http_client.programs import free_port, running
 
 ROUTES = ["stdio", "http", "gateway"]
@@ -27,10 +27,7 @@ def reached(program, route, folder):
         with running([*command, "--http", str(port)], port):
             yield [url], ""
     else:
-        entry = {"command": command[0], "args": command[1:]}
-        (config := folder / "servers.json").write_text(json.dumps({"mcpServers": {"a": entry, "b": entry}}))
-        gateway = [sys.executable, "-m", "mcp_adapters.cli", "gateway", str(config), "--http", str(port)]
-        with running(gateway, port):
+        with http_gateway(save(folder / "servers.json", a=entry(command), b=entry(command))) as url:
             yield [url], "b__"
 
 

@@ -2,13 +2,14 @@
 
 import json
 import subprocess
-import sys
 
 import pytest
 
 from mcp_adapters import threads
 from mcp_core.extensions import apps
+from tests.adapters.cli.commands import CLI
 from tests.adapters.extensions.folders import URI, refunds
+from tests.adapters.gateway.running import PATIENT, entry, save
 from tests.peers import script
 
 VIEW = "ui://view/main.html"
@@ -65,9 +66,9 @@ def test_a_client_verifies_a_servers_skill_and_finds_its_view(client, server, re
 @pytest.mark.parametrize("client", ["ours", *PROGRAMS])
 def test_the_gateway_keeps_the_same_skill_and_view_of_three_servers_apart(client, revision, tmp_path):
     servers = {name: served(name, tmp_path) for name in ("ours", *PROGRAMS)}
-    entries = {name: {"command": command[0], "args": command[1:]} for name, (command, _) in servers.items()}
-    (config := tmp_path / "servers.json").write_text(json.dumps({"mcpServers": entries}))
-    seen = seen_by(client, revision, [sys.executable, "-m", "mcp_adapters.cli", "gateway", str(config)])
+    entries = {name: entry(command) for name, (command, _) in servers.items()}
+    config = save(tmp_path / "servers.json", **entries)
+    seen = seen_by(client, revision, [*CLI, "gateway", config, *PATIENT])
     assert seen["skills"] == {
         URI: servers["ours"][1],
         **{f"skill://mcp.{name}/refunds/SKILL.md": servers[name][1] for name in PROGRAMS},

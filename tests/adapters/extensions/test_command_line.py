@@ -14,6 +14,11 @@ def run(folder, command, *arguments):
     return subprocess.run([*line, str(folder)], capture_output=True, text=True)
 
 
+def of_events(*arguments):
+    line = [sys.executable, "-m", "mcp_adapters.cli", *arguments, "--revision", "2026-07-28", "--"]
+    return subprocess.run([*line, *script("our_events.py")], capture_output=True, text=True).stdout
+
+
 def test_list_has_the_skills_and_show_has_one_in_full_as_plain_text(tmp_path):
     refunds(tmp_path, "kind\x1b[2J")
     assert "Skills (1)" in run(tmp_path, "list").stdout
@@ -23,14 +28,12 @@ def test_list_has_the_skills_and_show_has_one_in_full_as_plain_text(tmp_path):
 
 
 def test_list_has_the_event_types_with_their_arguments():
-    line = [sys.executable, "-m", "mcp_adapters.cli", "list", "--", *script("our_events.py")]
-    listed = subprocess.run(line, capture_output=True, text=True).stdout.partition("Event types (1)")[2]
+    listed = of_events("list").partition("Event types (1)")[2]
     assert "tick" in listed and "every?:integer" in listed
 
 
 def test_show_has_an_event_types_arguments_and_payload():
-    line = [sys.executable, "-m", "mcp_adapters.cli", "show", "tick", "--", *script("our_events.py")]
-    before, _, payload = subprocess.run(line, capture_output=True, text=True).stdout.partition("Payload")
+    before, _, payload = of_events("show", "tick").partition("Payload")
     assert "delivered by push or poll" in before and "every" in before
     assert payload.split()[:2] == ["n", "integer,"]
 

@@ -203,7 +203,7 @@ def test_watch_follows_an_event_type_with_its_arguments():
         "    for n in range(10**4): g['emit']([n]); time.sleep(0.01)\n"
         "threading.Thread(target=work, daemon=True).start(); g['server'].run()"
     )
-    options = ["--json", "--event", "tick", "--event-args", '{"every": 3}']
+    options = ["--json", "--revision", "2026-07-28", "--event", "tick", "--event-args", '{"every": 3}']
     command = [
         sys.executable,
         "-m",

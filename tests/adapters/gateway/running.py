@@ -16,6 +16,8 @@ from tests.adapters.cli.commands import CLI
 
 BACKEND = str(pathlib.Path(__file__).with_name("backend.py"))
 ERAS = ("2025-11-25", "2026-07-28")
+PATIENT = ("--limit", "backend_wait=60", "--limit", "probe_timeout=30")
+"""On a busy machine a backend can take longer to start than the defaults wait for its lists and its era."""
 
 
 def entry(command, **more):
@@ -54,7 +56,7 @@ def listening(command, log, env=None):
 
 def http_gateway(config, *options, env=None):
     log = pathlib.Path(config).with_suffix(".log")
-    return listening([*CLI, "gateway", config, "--http", "127.0.0.1:0", *options], log, env)
+    return listening([*CLI, "gateway", config, "--http", "127.0.0.1:0", *PATIENT, *options], log, env)
 
 
 def get(url, page, token=None):

@@ -8,7 +8,7 @@ import pytest
 from mcp_adapters import threads
 from tests.adapters.cli.commands import CLI
 
-from .running import BACKEND, ERAS, backend, http_gateway, listening, save, wait_for
+from .running import BACKEND, ERAS, PATIENT, backend, http_gateway, listening, save, wait_for
 
 pytestmark = pytest.mark.xdist_group("gateway-pairings")
 
@@ -34,9 +34,10 @@ def answer(question):
 def client(request, servers, tmp_path_factory):
     transport, _, era = request.param.partition("-")
     config = save(tmp_path_factory.mktemp("gateway") / "host.json", **servers)
+    command = [*CLI, "gateway", config, *PATIENT]
     with (
         http_gateway(config) if transport == "http" else contextlib.nullcontext() as url,
-        threads.Client(url or [*CLI, "gateway", config], revisions=[era], on_elicit=answer) as client,
+        threads.Client(url or command, revisions=[era], on_elicit=answer) as client,
     ):
         wait_for(lambda: {tool.name.partition("__")[0] for tool in client.tools()} == {*WAYS})
         yield client

@@ -59,7 +59,7 @@ def test_skills_views_and_events_are_bound_by_access_rules_and_pins(tmp_path):
     skill.parent.mkdir(parents=True)
     skill.write_text("---\nname: refunds\ndescription: Refund an order\n---\n")
     servers = {"x": entry([sys.executable, "-c", SERVER, str(tmp_path / "skills")])}
-    settings = {"access": [{"subject": "ada", "allow": "x__*"}], "limits": {"backend_wait": 30}}
+    settings = {"access": [{"subject": "ada", "allow": "x__*"}]}
     config.write_text(json.dumps({"mcpServers": servers, "gateway": settings}))
 
     async def main(url):

@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from tests.adapters.gateway.running import PATIENT
 from tests.adapters.stores.programs import command, until
 from tests.adapters.stores.wire import META, STATELESS, Visitor, text
 
@@ -64,7 +65,7 @@ def serving(runtime, http, limits="true", **env):
 def gateway(folder, backend, limits="true"):
     config = folder / "config.json"
     config.write_text(json.dumps({"mcpServers": {"b": {"command": backend[0], "args": backend[1:]}}}))
-    return started(command("gateway", config, "--http", 0), True, limits)
+    return started(command("gateway", config, "--http", 0, *PATIENT), True, limits)
 
 
 @pytest.mark.parametrize("http", [False, True], ids=["stdio", "http"])

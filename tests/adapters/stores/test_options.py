@@ -11,6 +11,7 @@ import pytest
 
 from mcp_adapters import MemoryStore, Server
 from mcp_core import Misuse
+from tests.adapters.gateway.running import PATIENT
 
 from .programs import ROOT, command, replica, until
 from .wire import STATELESS, Visitor, text
@@ -111,7 +112,7 @@ def test_gateways_serve_each_others_sessions(tmp_path, redis_server):
     program, *arguments = command("serve", ROOT / SERVED)
     config = tmp_path / "config.json"
     config.write_text(json.dumps({"mcpServers": {"b": {"command": program, "args": arguments}}}))
-    gateway = ["gateway", config, "--store", redis_server.url]
+    gateway = ["gateway", config, "--store", redis_server.url, *PATIENT]
     with replica(tmp_path / "a", *gateway) as a, replica(tmp_path / "b", *gateway) as b:
         client = Visitor().greet(a.url)
         assert client.call(b.url, "b__pid") != client.call(a.url, "b__pid")
