@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.adapters.gateway.running import backend, get, save
+from tests.adapters.gateway.running import backend, get, save, states, wait_for
 from tests.adapters.gateway.test_replicas import (  # noqa: F401
     test_a_question_of_one_replica_is_answered_on_the_other,
     test_a_session_moves_with_no_notice,
@@ -50,6 +50,7 @@ def gateways(release, today, tmp_path_factory):
     config = save(folder / "servers.json", old=backend("--revision", HANDSHAKE), new=backend())
     arguments = "gateway", config, "--store", f"sqlite:///{folder}/store.db"
     with release.serving(*arguments) as old, today.serving(*arguments) as new:
+        wait_for(lambda: all(states(each.url) == {"old": "up", "new": "up"} for each in (old, new)))
         yield {release: old.url, today: new.url}
 
 

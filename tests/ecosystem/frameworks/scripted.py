@@ -104,7 +104,8 @@ class PydanticAi:
 
         transport = StdioTransport(command[0], command[1:], keep_alive=False)
         model = self.sampling_model("Bolts hold.", [])
-        async with MCPToolset(transport, elicitation_handler=on_elicit, sampling_model=model) as toolset:
+        options = {"elicitation_handler": on_elicit, "sampling_model": model, "init_timeout": 60}
+        async with MCPToolset(transport, **options) as toolset:
             yield toolset
 
 

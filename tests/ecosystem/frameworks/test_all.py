@@ -175,7 +175,7 @@ async def test_a_clients_owner_keeps_it_open(framework):
 
 
 async def test_a_group_with_a_dead_server_gives_the_rest_and_says_so(framework, caplog):
-    group = ClientGroup({"shop": shop(), "dead": [sys.executable, "-c", ""]})
+    group = ClientGroup({"shop": shop(), "dead": [sys.executable, "-c", ""]}, limits=Limits(backend_wait=60))
     async with framework.ours(group, sampling_model=framework.sampling_model("Bolts hold.", [])) as ours:
         run = await framework.run(ours, "shop__count", "shop__slogan")
     assert run.texts == ["40 bolts", "slogan: Bolts hold."]

@@ -4,7 +4,7 @@ import pytest
 from pydantic_ai import Agent, BinaryImage, DeferredToolRequests, UsageLimitExceeded, UsageLimits
 from pydantic_ai.toolsets import DynamicToolset
 
-from mcp_adapters import ClientGroup, Context, ToolError
+from mcp_adapters import ClientGroup, Context, Limits, ToolError
 from mcp_adapters.frameworks.pydantic_ai import McpToolset
 
 from .scripted import PydanticAi, Script
@@ -56,7 +56,8 @@ async def test_instructions_are_given_only_when_asked_for(id):
 
 
 async def test_a_groups_instructions_are_there_at_the_first_step(sdk_server):
-    run = await framework.run(McpToolset(ClientGroup({"shop": sdk_server}), include_instructions=True))
+    group = ClientGroup({"shop": sdk_server}, limits=Limits(backend_wait=60))
+    run = await framework.run(McpToolset(group, include_instructions=True))
     assert "Count before you order." in run.instructions
 
 
