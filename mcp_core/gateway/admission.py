@@ -257,6 +257,8 @@ class Admission:
             return False
         elif not backend.up:
             raise ProtocolError(INTERNAL_ERROR, backend.explain(f"it is still {backend.status}"))
+        elif kind not in backend.items and backend.shared.items(kind) is None:
+            raise ProtocolError(INTERNAL_ERROR, backend.explain(f"it has not listed its {kind.name}"))
         elif self.starting and backend.approved is not None:  # Its first offers may not be recorded yet.
             return self._wait_for_start(call)
         if for_a_model:

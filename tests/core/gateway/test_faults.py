@@ -79,6 +79,17 @@ def test_a_call_to_a_backend_that_never_starts_says_so(world):
         world.host().get("request", "tools/call", {"name": "a__echo"})
 
 
+def test_a_backend_that_dies_before_its_first_list_is_named_as_the_cause(world, backend_era):
+    server = world.server("a", backend_era)
+    server.network.down.delay = 1
+    host = world.host()
+    call = host.do("request", "tools/call", {"name": "a__echo"})
+    world.advance(1.5)
+    server.kill()
+    with pytest.raises(RemoteError, match="The backend a failed"):
+        world.wait(call)
+
+
 def test_killing_a_backend_fails_its_own_calls_at_once_and_no_others(world, client_era, backend_era, http):
     a, b = world.server("a", backend_era, http=http), world.server("b", backend_era, http=http)
     host = world.host(client_era, tasks=False).watch()
