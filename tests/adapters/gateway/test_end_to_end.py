@@ -6,6 +6,7 @@ import os
 import signal
 
 import anyio
+import pytest
 
 from mcp_adapters import Client
 from mcp_core import CallError
@@ -105,7 +106,9 @@ def test_killing_a_backend_under_load_fails_only_its_own_calls(tmp_path):
                     tasks.start_soon(load, client, name, worker)
             await until(lambda: min(done["victim"], done["bystander"]) >= 20 and doomed.progress)
             os.kill(int(victim), signal.SIGKILL)
-            await until(lambda: failures and doomed.status != "working")
+            with anyio.fail_after(30), pytest.raises(CallError) as lost:
+                await doomed.result()
+            failures.append(("victim", str(lost.value)))  # No other call need have been in flight just then.
             done.clear()
             await until(lambda: min(done["victim"], done["bystander"]) >= 20)
             assert (await new.call_tool("victim__pid")).text != victim
