@@ -81,12 +81,16 @@ def test_the_null_device_ends_the_server_at_once(start):
 
 def test_neither_prints_nor_child_processes_can_touch_the_protocol(start):
     process = start()
-    code = "print('stray'), os.write(1, b'raw\\n'), os.system('cat; echo child'), sys.stdin.read()"
-    send(process, call(1, "evaluate", code=code))
-    assert text(process.stdout.readline()) == "(None, 4, 0, '')"
-    output, errors = process.communicate(call(2, "echo", text="still here"), timeout=MAX_WAIT)
+    send(process, call(1, "evaluate", code="print('stray')"))
+    assert text(process.stdout.readline()) == "None"
+    # A thread writes what Python prints, so the descriptor's other writers could overtake it.
+    assert [process.stderr.readline() for _ in range(2)] == [b"printed before the start\n", b"stray\n"]
+    code = "os.write(1, b'raw\\n'), os.system('cat; echo child'), sys.stdin.read()"
+    send(process, call(2, "evaluate", code=code))
+    assert text(process.stdout.readline()) == "(4, 0, '')"
+    output, errors = process.communicate(call(3, "echo", text="still here"), timeout=MAX_WAIT)
     assert text(output) == "still here"
-    assert errors.splitlines() == [b"printed before the start", b"stray", b"raw", b"child", b"cleaned up"]
+    assert errors.splitlines() == [b"raw", b"child", b"cleaned up"]
 
 
 def test_handlers_that_outlast_the_drain_get_an_error_and_do_not_hold_up_the_exit(start):

@@ -31,7 +31,7 @@ def test_a_bus_that_an_acl_breaks_is_logged(tmp_path, caplog, command):
     with (
         Redis(tmp_path, *rules) as server,
         redis.Redis("127.0.0.1", server.port) as admin,
-        listening(server.url.replace("//", "//app:sesame@") + "?timeout=0.3", "test"),
+        listening(server.url.replace("//", "//app:sesame@") + "?timeout=3", "test"),
     ):
         until(
             lambda: "bus failed: the Redis user lacks a permission; it needs SUBSCRIBE, PING" in caplog.text
