@@ -104,7 +104,8 @@ def test_sigterm_finishes_accepted_work_and_cleans_up(start):
     assert text(process.stdout.readline()) == "quick"
     process.terminate()
     process.wait(MAX_WAIT)
-    assert [*map(text, ends_cleanly(process))] == ["slow"]
+    assert text(process.stdout.readline()) == "slow"  # `communicate` would skip what has been read ahead.
+    assert ends_cleanly(process) == []
 
 
 def test_sigterm_during_the_drain_cuts_it_short(start):
