@@ -232,19 +232,18 @@ class Backend:
     # Events of the shared connection.
 
     def connected(self) -> None:
-        shared = self.shared
+        shared, was_down = self.shared, self.state is DOWN
         self._grace.stop()
         self._ping_timer.stop()
         if not self.up:
             self.report("info", f"up, on revision {shared.session.revision.name}")
-            was_down = self.state is DOWN
             if self.state is not WAKING:
                 self._move("connect")
-            if was_down:  # Its session tells only of what differs from the lists that were withdrawn.
-                self.lists_changed()
         self._failed_pings, shared.used_at = 0, self._hub.agenda.now
         self.makes_tasks = shared.session.revision.stateless and has_extension(shared.session.capabilities)
         shared.read(CARRIED.values(), functools.partial(self._loaded, shared))
+        if was_down:  # Its session tells only of what differs from the lists that were withdrawn.
+            self.lists_changed()
 
     def lists_changed(self) -> None:
         if self.state is not DOWN:
