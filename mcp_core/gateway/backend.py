@@ -240,7 +240,7 @@ class Backend:
             if self.state is not WAKING:
                 self._move("connect")
         self._failed_pings, shared.used_at = 0, self._hub.agenda.now
-        self.makes_tasks = shared.session.revision.stateless and has_extension(shared.session.capabilities)
+        self.makes_tasks = shared.stateless and has_extension(shared.session.capabilities)
         shared.read(CARRIED.values(), functools.partial(self._loaded, shared))
         if was_down:  # Its session tells only of what differs from the lists that were withdrawn.
             self.lists_changed()

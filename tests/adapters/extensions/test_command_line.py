@@ -1,22 +1,19 @@
 """`list` and `show` for skills and views."""
 
 import json
-import subprocess
-import sys
 
+from tests.adapters.cli import commands
 from tests.peers import script
 
 from .folders import URI, main, refunds, write
 
 
 def run(folder, command, *arguments):
-    line = [sys.executable, "-m", "mcp_adapters.cli", command, *arguments, "--", *script("our_extended.py")]
-    return subprocess.run([*line, str(folder)], capture_output=True, text=True)
+    return commands.run(command, *arguments, "--", *script("our_extended.py", str(folder)))
 
 
 def of_events(*arguments):
-    line = [sys.executable, "-m", "mcp_adapters.cli", *arguments, "--revision", "2026-07-28", "--"]
-    return subprocess.run([*line, *script("our_events.py")], capture_output=True, text=True).stdout
+    return commands.run(*arguments, "--revision", "2026-07-28", "--", *script("our_events.py")).stdout
 
 
 def test_list_has_the_skills_and_show_has_one_in_full_as_plain_text(tmp_path):
