@@ -79,9 +79,13 @@ if BACKEND == "asyncio":
 
 @server.tool
 def linger() -> str:
+    """Answers once the child runs code of its own, which is after it has given up what it inherited."""
+    waiting, running = os.pipe()
     if not (pid := os.fork()):
+        os.write(running, b".")
         time.sleep(60)
         os._exit(0)
+    os.read(waiting, 1)
     return str(pid)
 
 
