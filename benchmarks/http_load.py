@@ -14,6 +14,8 @@ from pathlib import Path
 
 import orjson
 
+from tests.ports import free_port
+
 from .pipe_load import INITIALIZE, INITIALIZED, META, P50, P99, STATELESS, BadReply
 from .rounds import RATE
 
@@ -93,8 +95,7 @@ def loaded(command, revision, tool="echo", least=0):
 @contextlib.contextmanager
 def listening(command):
     """The command's process and its port."""
-    with socket.create_server((HOST, 0)) as spare:
-        port = spare.getsockname()[1]
+    port = free_port()
     words = [str(port) if word == PORT else word for word in command]
     with (
         tempfile.TemporaryFile() as log,

@@ -5,7 +5,8 @@ import contextlib
 import pytest
 
 from tests import peers
-from tests.adapters.http_client.programs import free_port, running
+from tests.adapters.http_client.programs import running
+from tests.ports import free_port
 
 from .host import HANDSHAKE, STATELESS
 

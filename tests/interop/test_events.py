@@ -11,7 +11,8 @@ from mcp_core import Violation
 from mcp_core.extensions.events.client import EventReceived, EventsMissed, SubscriptionEnded
 from tests import peers
 from tests.adapters.gateway.running import entry, http_gateway, save
-from tests.adapters.http_client.programs import free_port, running
+from tests.adapters.http_client.programs import running
+from tests.ports import free_port
 
 ROUTES = ["stdio", "http", "gateway"]
 

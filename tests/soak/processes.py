@@ -13,6 +13,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.ports import free_port
+
 MIB = 1024 * 1024
 HOST = "127.0.0.1"
 MAX_WAIT = 60
@@ -35,11 +37,6 @@ async def until(check, fault):
             raise Fault(fault())
         await asyncio.sleep(0.02)
     return found
-
-
-def free_port():
-    with socket.create_server((HOST, 0)) as spare:
-        return spare.getsockname()[1]
 
 
 def command(program="served", **options):

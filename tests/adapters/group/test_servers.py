@@ -28,6 +28,7 @@ from mcp_adapters import (
 from mcp_adapters.sockets import listen
 from mcp_adapters.threads.network import Site
 from mcp_adapters.threads.runtime import serving
+from tests.ports import free_port
 
 from .conftest import NEW, OLD, PATIENT, SILENT, eventually, groups, names, next_event, shop
 
@@ -92,9 +93,8 @@ def test_a_crash_fails_the_call_and_the_server_comes_back(runtime):
 
 
 def test_an_http_server_that_goes_is_down_and_out_of_the_lists_until_it_returns(make):
-    listener, origin = listen(0)
+    listener, origin = listen(port := free_port())
     with listener, serving(shop("web")) as running, Site(running, listener, None):
-        port = listener.getsockname()[1]
         group = make({"a": shop("a"), "web": f"{origin}/mcp"})
         assert names(group.tools()) == ["a__who", "web__who"]
     eventually(lambda: names(group.tools(refresh=True)) == ["a__who"])

@@ -9,11 +9,6 @@ import time
 from pathlib import Path
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 def ours(port, *tools):
     return [sys.executable, str(Path(__file__).with_name("served.py")), str(port), *tools]
 

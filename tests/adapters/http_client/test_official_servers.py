@@ -7,8 +7,9 @@ import pytest
 from mcp_core import CallCancelled, CatalogChanged, Progressed, ResourceUpdated
 from tests import peers
 from tests.interop.host import HANDSHAKE, STATELESS, host, names, next_event
+from tests.ports import free_port
 
-from .programs import free_port, running
+from .programs import running
 
 pytestmark = pytest.mark.anyio
 

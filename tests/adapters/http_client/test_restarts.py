@@ -8,8 +8,9 @@ import pytest
 from mcp_adapters import Client
 from mcp_core import CatalogChanged, ConnectionLost, Limits, Logged, Progressed, ResourceUpdated
 from tests.interop.host import HANDSHAKE, STATELESS, names, next_event
+from tests.ports import free_port
 
-from .programs import free_port, ours, running
+from .programs import ours, running
 
 pytestmark = pytest.mark.anyio
 

@@ -8,8 +8,9 @@ import trustme
 
 from mcp_adapters import Client
 from mcp_core import ConnectionLost, HttpError
+from tests.ports import free_port
 
-from .programs import free_port, ours, running
+from .programs import ours, running
 from .relays import Relay
 
 pytestmark = [pytest.mark.anyio, pytest.mark.xdist_group("tls")]

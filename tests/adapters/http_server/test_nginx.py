@@ -1,7 +1,6 @@
 """nginx in front, under another name and path, with the location block that the docs give."""
 
 import re
-import socket
 import time
 
 import anyio
@@ -9,6 +8,7 @@ import pytest
 
 from mcp_adapters import Client
 from tests import peers
+from tests.ports import free_port
 
 from .running import ROOT, follow_twelve_tools, process, served
 
@@ -25,8 +25,7 @@ def url(tmp_path_factory):
     location = re.search(r"```nginx\n(.*?)```", (ROOT / "docs" / "http.md").read_text(), re.DOTALL)[1]
     temporary = "".join(f"{k}_temp_path {k};" for k in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     with served("asyncio", "https://mcp.example/tools/mcp") as server:
-        with socket.create_server(("127.0.0.1", 0)) as spare:
-            port = spare.getsockname()[1]
+        port = free_port()
         assert "http://127.0.0.1:8000/" in location
         location = location.replace("http://127.0.0.1:8000/", server.url.removesuffix("mcp"))
         (folder / "nginx.conf").write_text(CONFIG.format(port=port, location=location, temporary=temporary))

@@ -1,13 +1,13 @@
 """Redis, nginx and replicas, as processes on loopback."""
 
 import contextlib
-import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 from tests import peers
+from tests.ports import free_port
 
 ROOT = Path(__file__).resolve().parents[3]
 NGINX = """
@@ -21,11 +21,6 @@ http {{
     }}
 }}
 """
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        return spare.getsockname()[1]
 
 
 def until(condition, timeout=15):

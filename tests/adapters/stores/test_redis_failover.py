@@ -16,9 +16,10 @@ import trustme
 from mcp_adapters import StoreError, open_store
 from mcp_core import Load, Publish, Save, Scan, Swap
 from tests import peers
+from tests.ports import free_port
 
 from .fleet import NOTES, Fleet
-from .programs import Redis, free_port, until
+from .programs import Redis, until
 from .wire import STATELESS, TOOLS_CHANGED, Visitor
 
 QUICK = ["--repl-diskless-sync-delay", "0", "--loglevel", "notice"]

@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pytest
 from mcp_adapters import FileCredentials, HttpSettings, JwtVerifier, LoginRequired, OAuth, Protection, threads
 from tests import peers
 from tests.adapters.cli.commands import read_until
+from tests.ports import free_port
 
 from .loopback import browse, protected
 
@@ -26,8 +26,7 @@ def test_login_step_up_refreshes_and_logout(tmp_path):
         path.write_text(json.dumps(content))
 
     path = tmp_path / "credentials.json"
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     command = [peers.node(), Path(__file__).with_name("provider.cjs")]
     environment = os.environ | {"NODE_PATH": str(peers.node_modules())}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, bufsize=0) as provider:

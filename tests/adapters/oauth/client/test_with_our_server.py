@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import socket
 import time
 
 import jwt
@@ -14,6 +13,7 @@ from mcp_core import HttpError
 from tests.adapters.cli.commands import CLI, run
 from tests.adapters.gateway.running import backend, listening, save
 from tests.core.oauth.client.issuer import reply
+from tests.ports import free_port
 
 from .loopback import browse, served_issuer
 
@@ -73,8 +73,7 @@ def urls(signer, tmp_path_factory):
     with contextlib.ExitStack() as stack:
         found = {}
         for command, file in files.items():
-            with socket.create_server(("127.0.0.1", 0)) as spare:
-                port = spare.getsockname()[1]
+            port = free_port()
             options = ["--http", str(port), "--issuer", signer.origin, "--require-scope", "read"]
             found[command] = stack.enter_context(listening([*CLI, command, file, *options], folder / command))
         yield found
