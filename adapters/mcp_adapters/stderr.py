@@ -10,6 +10,7 @@ import contextlib
 import functools
 import io
 import os
+import select
 import stat
 import sys
 import threading
@@ -18,6 +19,13 @@ import time
 _PATIENCE = 0.05
 _BACKLOG = 4 * 1024 * 1024
 _LAST_WAIT = 0.5
+_LATE_THREAD = 2
+
+
+def _has_room() -> bool:
+    with contextlib.suppress(OSError):  # It is closed.
+        return bool(select.select([], [2], [], 0)[1])
+    return False
 
 
 class _Writer:
@@ -41,12 +49,20 @@ class _Writer:
                 self._backlog += data
                 self._changed.notify_all()
                 # While the reader keeps up, a line is out before we go on, so that a crash loses none.
-                self._stalled = self._stalled or not self.flush(_PATIENCE)
+                self._stalled = self._stalled or not self._keeps_up()
         return len(data)
 
     def flush(self, timeout: float) -> bool:
         with self._changed:
             return self._changed.wait_for(lambda: not self._backlog, timeout)
+
+    def _keeps_up(self) -> bool:
+        """While the descriptor has room, it is the thread that is late and not the reader."""
+        deadline = time.monotonic() + _LATE_THREAD
+        while not self.flush(_PATIENCE):
+            if sys.platform == "win32" or time.monotonic() > deadline or not _has_room():
+                return False
+        return True
 
     def _run(self) -> None:
         while True:

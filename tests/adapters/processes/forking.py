@@ -111,7 +111,9 @@ def chatter(lines: int) -> str:
 
 
 @server.tool
-def crash() -> str:
+def crash(lateness: float) -> str:
+    write = os.write
+    os.write = lambda *arguments: time.sleep(lateness) or write(*arguments)  # As on a busy machine.
     print("last words", file=sys.stderr)
     os._exit(3)
 

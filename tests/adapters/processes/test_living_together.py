@@ -161,10 +161,11 @@ def test_every_line_of_stderr_is_either_written_or_counted_as_lost(unbuffered):
         assert server.process.stderr.readline().startswith("chatter")
 
 
-def test_what_a_server_says_just_before_it_crashes_is_not_lost():
+@pytest.mark.parametrize("lateness", [0, 0.3])
+def test_what_a_server_says_just_before_it_crashes_is_not_lost(lateness):
     with serving("asyncio", True) as server:
         with pytest.raises(ConnectionError):
-            server.call("crash")
+            server.call("crash", lateness=lateness)
         assert server.process.stderr.read() == "last words\n"
 
 
