@@ -18,7 +18,7 @@ FINAL_READ = 0.2
 
 _INBOX = 256
 _LATE = 0.1
-"""An alarm this late shows that we were not running, and a silence this long that all has been read."""
+"""An alarm this late shows that we were not running."""
 _LONGEST_CATCH_UP = 2
 
 
@@ -58,17 +58,14 @@ class DriverBase:
     def _pauses_for_reading(self, due: float) -> Iterator[float]:
         """The times until which to go on reading, before the timers of an alarm that was `due` are run.
 
-        A process that was suspended, or whose loop was blocked, may hold answers that came in time.
+        A process that was suspended, or whose loop was blocked, may hold answers that came in time. Silence
+        shows that all has been read. After a long pause it must last longer: the peer may be waking too.
         """
         start = now = time.monotonic()
-        heard = None
-        while (
-            start - due > _LATE
-            and now - start < min(start - due, _LONGEST_CATCH_UP)
-            and heard != self._agenda.now
-        ):
+        allowed, heard = min(start - due, _LONGEST_CATCH_UP), None
+        while allowed > _LATE and now - start < allowed and heard != self._agenda.now:
             heard = self._agenda.now  # Every input moves it.
-            yield now + _LATE
+            yield now + max(_LATE, allowed / 4)
             now = time.monotonic()
 
     def _schedule_catch_up(self) -> None:

@@ -58,10 +58,10 @@ from mcp_adapters import Client, threads
 command, options = [sys.executable, "-c", sys.argv[2]], {"revisions": ["2025-11-25"]}
 async def main():
     async with Client(command, **options) as client:
-        return await client.call_tool("slow", timeout=1)
+        return await client.call_tool("slow", timeout=2)
 if sys.argv[1] == "threads":
     with threads.Client(command, **options) as client:
-        print(len(client.call_tool("slow", timeout=1).text))
+        print(len(client.call_tool("slow", timeout=2).text))
 else:
     print(len(anyio.run(main, backend=sys.argv[1]).text))
 """
@@ -76,7 +76,7 @@ def test_an_answer_that_came_while_the_host_was_suspended_beats_the_timeout():
     try:
         for host in hosts:
             assert os.WIFSTOPPED(os.waitpid(host.pid, os.WUNTRACED)[1])
-        time.sleep(2)
+        time.sleep(4)
         for host in hosts:
             host.send_signal(signal.SIGCONT)
         assert [host.communicate(timeout=MAX_WAIT)[0] for host in hosts] == [b"3000000\n"] * 3
