@@ -150,8 +150,13 @@ def _asker(
 
     A server asks only while it works on a request of ours (SEP-2260). So where a question names no task and
     comes on no call's exchange, it is from the only call that the server may be working on, if there is one.
+    One that names an unknown task may have overtaken the response to a call that asked for a task.
     """
-    if via is not None or member(params, "_meta", RELATED_TASK, "taskId") is not None:
+    if member(params, "_meta", RELATED_TASK, "taskId") is not None:
+        owner = _owner(session, params, via)
+        creating = () if owner else (each.call for each in session.requests if "task" in (each.params or ()))
+        return owner, tuple(Candidate(call.caller, call.capabilities) for call in creating if call)
+    if via is not None:
         return _owner(session, params, via), ()
     calls = [each.call for each in session.requests if each.call is not None and each.method != "ping"]
     candidates = (

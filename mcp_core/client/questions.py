@@ -17,7 +17,7 @@ from ..errors import (
     Unsupported,
 )
 from ..limits import Limits
-from ..machine.agenda import Agenda
+from ..machine.agenda import Agenda, Timer
 from ..machine.budget import Budget, json_size, short_key
 from ..protocol.eras import Peer
 from ..protocol.inputs import (
@@ -106,6 +106,8 @@ class Questions:
         self._agenda = agenda
         self._limits = limits
         self._elicitations: dict[bytes, None] = {}
+        self._early: dict[Question, Timer] = {}
+        """Questions that the driver has not seen, since the response that names their task may follow."""
 
     def pose(
         self,
@@ -142,7 +144,11 @@ class Questions:
             self._elicitations[short_key(elicitation_id)] = None
             if len(self._elicitations) > self._limits.running_calls:
                 del self._elicitations[next(iter(self._elicitations))]
-        self._agenda.emit(Asked(question))
+        if candidates and member(params, "_meta", RELATED_TASK, "taskId") is not None:
+            self._early[question] = timer = Timer(self._agenda, lambda: self._ask_if_early(question))
+            timer.start(self._limits.ack_timeout)
+        else:
+            self._agenda.emit(Asked(question))
         return question
 
     def adopt(self, call: Call, task_id: str) -> None:
@@ -152,6 +158,7 @@ class Questions:
                 question.call = call
                 call.questions += (question,)
                 self.unowned -= 1
+                self._ask_if_early(question)
 
     def answer(self, question: Question, answer: Answer) -> None:
         if question not in self.open:
@@ -194,7 +201,10 @@ class Questions:
     def withdraw(self, question: Question) -> None:
         if question in self.open:
             self._close(question)
-            self._agenda.emit(Withdrawn(question))
+            if timer := self._early.pop(question, None):
+                timer.stop()
+            else:
+                self._agenda.emit(Withdrawn(question))
 
     def abandon(self, question: Question) -> None:
         """Withdraw a question whose call has ended, and do not leave the server waiting for it."""
@@ -214,6 +224,12 @@ class Questions:
         for question in list(self.open):
             self.withdraw(question)
         self._elicitations.clear()
+
+    def _ask_if_early(self, question: Question) -> None:
+        if timer := self._early.pop(question, None):
+            timer.stop()
+            question.candidates = ()  # Either its call is known by now, or its task is none of theirs.
+            self._agenda.emit(Asked(question))
 
     def _own_answer(self, method: Any, params: Any, offers: list[Object | None]) -> Answer | None:
         """The answer or refusal that the core can give without the driver, if there is one."""

@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_core.actions import Asked, TaskChanged
+from mcp_core.actions import Asked, TaskChanged, Withdrawn
 from mcp_core.errors import BadResponse, CallCancelled, CallTimeout, RemoteError, Unsupported
 from tests.core.client.script import ASKABLE, DONE, ERAS, FORM, LIVE, META, NEW, OLD, connected, tool
 
@@ -141,15 +141,38 @@ def test_the_answer_to_an_old_tasks_question_names_the_task():
     assert (question.call, s.one()["result"]["_meta"]) == (call, meta)
 
 
-def test_a_question_that_overtakes_the_creation_of_its_task_joins_the_call():
+def overtaken():
     s, call = calling(OLD)
     meta = {META + "related-task": {"taskId": "t"}}
     s.say(id="q", method="elicitation/create", params={**FORM, "_meta": meta})
-    question = s.seen(Asked)[0].question
+    assert s.seen(Asked) == []
+    return s, call
+
+
+def test_a_question_that_overtakes_the_creation_of_its_task_is_asked_as_the_calls_own():
+    s, call = overtaken()
     create(s)
-    assert (question.call, call.status) == (call, "input_required")
-    s.do("respond", question, {"action": "decline"})
+    (asked,) = s.seen(Asked)
+    assert (asked.question.call, call.status) == (call, "input_required")
+    s.do("respond", asked.question, {"action": "decline"})
     assert call.status == "working"
+
+
+def test_a_question_whose_task_is_not_named_in_time_is_nobodys_until_it_is():
+    s, call = overtaken()
+    s.wait(s.client.limits.ack_timeout)
+    (asked,) = s.seen(Asked)
+    assert (asked.question.call, asked.question.candidates) == (None, ())
+    create(s)
+    assert (asked.question.call, call.status, s.seen(Asked)) == (call, "input_required", [])
+
+
+def test_an_early_question_that_the_server_takes_back_is_never_seen():
+    s, call = overtaken()
+    s.say(method="notifications/cancelled", params={"requestId": "q"})
+    create(s)
+    s.wait(s.client.limits.ack_timeout)
+    assert (s.seen(Asked), s.seen(Withdrawn), call.status) == ([], [], "working")
 
 
 def test_a_client_that_takes_no_tasks_asks_for_none_and_accepts_none():
