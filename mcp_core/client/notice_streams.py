@@ -17,7 +17,7 @@ from ..errors import METHOD_NOT_FOUND, CallError, CallTimeout, RemoteError, Unsu
 from ..limits import Limits
 from ..machine.agenda import Timer
 from ..machine.requests import Outcome, Request, Requests, own_number
-from ..protocol.lists import FILTER_KEYS, TOPICS, ancestors
+from ..protocol.lists import FILTER_KEYS, TOPICS
 from ..protocol.meta import RESERVE
 from ..wire.codec import Object, member
 from .call import Call
@@ -56,6 +56,8 @@ class SessionStream:
         self._ack_timer = Timer(self._agenda, lambda: self.stream_changed(False, ""))
         self._unrestored: dict[str, None] = {}
         """Earlier subscriptions that could not be made on this connection, and are tried again."""
+        self._dropped: dict[str, float] = {}
+        """The URIs that were last unsubscribed, each with the time until which its updates may still come."""
         self._failures = 0
         self._retry = Timer(self._agenda, self._restore)
 
@@ -88,6 +90,14 @@ class SessionStream:
         if request := self._subscribing.pop(uri, None):
             self._requests.cancel(request, "no longer wanted")
         self._send("resources/unsubscribe", uri, lambda outcome: None)
+        self._dropped.pop(uri, None)
+        self._dropped[uri] = self._agenda.now + self._limits.ack_timeout
+        if len(self._dropped) > self._limits.subscriptions:
+            del self._dropped[next(iter(self._dropped))]
+
+    def still_brings(self, uris: list[str]) -> bool:
+        """Whether the server may have sent an update of one of these before it heard of the unsubscribe."""
+        return any(uri in self._dropped and self._agenda.now < self._dropped[uri] for uri in uris)
 
     def stop(self) -> None:
         self._ack_timer.stop()
@@ -183,12 +193,9 @@ class Listens:
         for stream in self._streams:
             stream.stop()
 
-    def is_unwanted(self, uri: str) -> bool:
-        """Whether an update comes only because a listen is still open for what is no longer wanted."""
-        above = ancestors(uri)
-        if any(name in self._owner.uris for name in above):
-            return False
-        return any(stream.asks_for(above) for stream in self._streams)
+    def still_brings(self, uris: list[str]) -> bool:
+        """Whether a listen that asked for one of these is still open."""
+        return any(stream.asks_for(uris) for stream in self._streams)
 
     def _stream_for(self, uri: str) -> _ListenStream:
         stream = next((each for each in self._streams if uri in each.uris), None)

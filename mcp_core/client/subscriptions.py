@@ -10,6 +10,7 @@ from ..errors import CallError, LimitExceeded, Unsupported
 from ..limits import Limits
 from ..machine.debounce import Debouncer
 from ..machine.requests import Requests
+from ..protocol.lists import ancestors
 from ..text import excerpt
 from ..wire.codec import member
 from .call import Call
@@ -115,7 +116,7 @@ class Subscriptions:
         """Any URI is taken, as it may name a sub-resource (2026-07-28, `ResourceUpdatedNotification`)."""
         if type(uri) is str:
             self._catalog.resource_updated(uri)
-            if self.uris and not (isinstance(self.stream, Listens) and self.stream.is_unwanted(uri)):
+            if self.uris and not self._is_unwanted(uri):
                 self._updated[uri] = None
                 self._debouncer.touch()
             if len(self._updated) >= self._limits.subscriptions:
@@ -152,6 +153,13 @@ class Subscriptions:
     def lost(self, reason: str) -> None:
         self._agenda.emit(StreamLost(reason))
         self._catalog.invalidate()
+
+    def _is_unwanted(self, uri: str) -> bool:
+        """Whether an update comes only because of a subscription that has been given up."""
+        above = ancestors(uri)
+        return (
+            self.stream is not None and self.uris.keys().isdisjoint(above) and self.stream.still_brings(above)
+        )
 
     def _drop(self, uri: str) -> None:
         self._updated.pop(uri, None)

@@ -81,6 +81,22 @@ def test_a_replaced_listen_brings_no_update_that_is_no_longer_wanted():
     assert s.client.deadline() is None
 
 
+def test_an_update_that_crosses_an_unsubscribe_is_dropped():
+    s = connected(OLD, SERVER)
+    for uri in (A, B):
+        s.do("subscribe", uri)
+        grant(s)
+    s.do("unsubscribe", A)
+    s.answer("resources/unsubscribe")  # Over HTTP, the response may overtake the update.
+    for uri in (A, A + "/part", B):
+        s.notify("resources/updated", uri=uri)
+    s.wait(s.client.limits.ack_timeout)
+    assert s.seen(ResourceUpdated) == [ResourceUpdated(B)]
+    s.notify("resources/updated", uri=A)  # By now the server can only mean it as a part of B.
+    s.wait(1)
+    assert s.seen(ResourceUpdated) == [ResourceUpdated(A)]
+
+
 def test_a_refused_replacement_leaves_the_old_listen_open():
     s = connected(NEW, {**LIVE, **SERVER})
     s.load("a")
