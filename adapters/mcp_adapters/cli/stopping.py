@@ -23,6 +23,7 @@ def run(work: Callable[[], Awaitable[None]], *, interrupted: str | None = "inter
         def stop(number: int, frame: object) -> None:
             nonlocal signalled
             if signalled:
+                loop.set_exception_handler(lambda *_: None)  # It would report whichever task this interrupts.
                 raise KeyboardInterrupt  # No more waiting: the subprocess is killed on the way out.
             signalled = True
             loop.call_soon_threadsafe(scope.cancel)
