@@ -47,7 +47,7 @@ def watched(stack, folder):
     config.write_text(
         f"bind 127.0.0.1\nport {port}\ndir {folder}\nrequirepass watchword\n"
         f"sentinel monitor main 127.0.0.1 {primary.port} 1\nsentinel auth-pass main sesame\n"
-        "sentinel down-after-milliseconds main 1000\nsentinel failover-timeout main 3000\n"
+        "sentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 6000\n"
     )
     command = [peers.program("redis-server"), config, "--sentinel"]
     stack.callback(stack.enter_context(subprocess.Popen(command, stdout=subprocess.DEVNULL)).kill)
@@ -63,12 +63,12 @@ def watched(stack, folder):
     return types.SimpleNamespace(url=url, primary=primary, replica=replica, sentinel=sentinel)
 
 
-def clustered(stack, folder):
+def clustered(stack, folder, node_timeout=2000):
     """Three primaries. The first has nearly every slot, and a replica."""
     nodes = []
     for number in range(4):
         bus = str(free_port())
-        options = ["--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-node-timeout", "1000"]
+        options = ["--cluster-enabled", "yes", "--cluster-port", bus]
         nodes.append(
             node := start(stack, folder / str(number), *options, "--cluster-announce-ip", "127.0.0.1")
         )
@@ -83,6 +83,8 @@ def clustered(stack, folder):
     until(lambda: all(b"cluster_state:ok" in node.ask("INFO") for node in nodes), 30)
     replica.ask("REPLICATE", primary.id)
     until(lambda: in_step(replica) and all(node.ask("REPLICAS", primary.id) for node in nodes), 30)
+    for node in nodes:  # Not before: it also bounds each handshake, and one that fails is not made again.
+        node.admin.config_set("cluster-node-timeout", node_timeout)
     url = f"redis+cluster://127.0.0.1:{free_port()},127.0.0.1:{primary.port}"  # The first is down.
     return types.SimpleNamespace(url=url, primary=primary, replica=replica, other=other, third=third)
 
@@ -173,7 +175,7 @@ def test_no_request_fails_while_a_cluster_moves_the_slot(stack, tmp_path):
         assert store.perform([Publish(large)]) == [None]
         until(lambda: heard.get(timeout=15) == large)
 
-    redises, heard = clustered(stack, tmp_path), queue.SimpleQueue()
+    redises, heard = clustered(stack, tmp_path, 15_000), queue.SimpleQueue()
     source, target, store = redises.primary, redises.other, opened(stack, redises.url)
     stack.callback(store.subscribe(heard.put, lambda: heard.put("gap")))
     store.perform([Save("k/0", b"v", 60), Save("n", b"0", 60)])
