@@ -19,6 +19,7 @@ import time
 _PATIENCE = 0.05
 _BACKLOG = 4 * 1024 * 1024
 _LAST_WAIT = 0.5
+_LAST_WAITS = 10
 _LATE_THREAD = 2
 
 
@@ -52,14 +53,21 @@ class _Writer:
                 self._stalled = self._stalled or not self._keeps_up()
         return len(data)
 
-    def flush(self, timeout: float) -> bool:
+    def finish(self) -> None:
+        """At exit, wait for a reader that is behind for as long as it gains, within reason."""
+        for _ in range(_LAST_WAITS):
+            left = len(self._backlog)
+            if self._flush(_LAST_WAIT) or len(self._backlog) >= left:
+                return
+
+    def _flush(self, timeout: float) -> bool:
         with self._changed:
             return self._changed.wait_for(lambda: not self._backlog, timeout)
 
     def _keeps_up(self) -> bool:
         """While the descriptor has room, it is the thread that is late and not the reader."""
         deadline = time.monotonic() + _LATE_THREAD
-        while not self.flush(_PATIENCE):
+        while not self._flush(_PATIENCE):
             if sys.platform == "win32" or time.monotonic() > deadline or not _has_room():
                 return False
         return True
@@ -89,7 +97,7 @@ class _Writer:
 @functools.cache
 def _writer() -> _Writer:
     writer = _Writer()
-    atexit.register(writer.flush, _LAST_WAIT)
+    atexit.register(writer.finish)
     return writer
 
 
@@ -116,7 +124,7 @@ def _unguard() -> None:
         if isinstance(buffer, io.BufferedWriter) and not raw.closed:
             io.BufferedWriter.__init__(buffer, raw)  # Another thread may have held its lock at the fork.
     if _writer.cache_info().currsize:
-        atexit.unregister(_writer().flush)
+        atexit.unregister(_writer().finish)
         _writer.cache_clear()
 
 

@@ -98,6 +98,8 @@ async def _subprocess(driver: Driver, channel: PipeChannel, command: Command, gr
             await stderr_ended.wait()
         _lose(driver, channel, child.describe_exit())
         await in_daemon_thread(loop, lambda: child.stop(grace))
+        with anyio.move_on_after(FINAL_READ):
+            await stderr_ended.wait()
     finally:
         child.kill()
         helpers.cancel()

@@ -156,6 +156,7 @@ def _subprocess(driver: Driver, channel: PipeChannel, command: Command, grace: f
         watchers.join(FINAL_READ * 2)
         _lose(driver, channel, child.describe_exit())
         child.stop(grace)
+        watchers.join(FINAL_READ)
         rest.interrupt()
         errors.interrupt()
         helpers.join(grace)

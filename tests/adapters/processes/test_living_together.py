@@ -9,6 +9,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -159,6 +160,17 @@ def test_every_line_of_stderr_is_either_written_or_counted_as_lost(unbuffered):
         assert 0 < int(said[1]) == 6000 - written
         server.call("chatter", lines=1)
         assert server.process.stderr.readline().startswith("chatter")
+
+
+def test_a_server_that_exits_waits_for_a_reader_of_stderr_that_is_catching_up():
+    with serving("asyncio", False) as server:
+        assert server.call("chatter", lines=2000) == "said"
+        server.process.stdin.close()
+        said = ""
+        while part := server.process.stderr.read(65536):
+            said += part
+            time.sleep(0.04)
+        assert said.count("x\n") == 2000
 
 
 @pytest.mark.parametrize("lateness", [0, 0.3])
