@@ -1,6 +1,8 @@
 import json
+import shlex
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -8,6 +10,16 @@ import pytest
 from mcp_adapters.cli import main
 
 from .commands import SAMPLE, read_until, run, started
+
+SILENT = """
+import json, sys
+with open(sys.argv[1], "w", buffering=1) as heard:
+    for line in sys.stdin:
+        heard.write(line)
+        if (message := json.loads(line))["method"] == "initialize":
+            result = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
+            print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
+"""
 
 
 def is_running(pid):
@@ -36,11 +48,14 @@ def test_ctrl_c_while_the_program_loads_is_one_line(monkeypatch):
 
 
 def test_a_timeout_cancels_the_remote_call(tmp_path):
-    marker = tmp_path / "cancelled"
-    done = run("call", SAMPLE, "wait", json.dumps({"marker": str(marker)}), "--timeout", "0.3")
+    heard = tmp_path / "heard"
+    server = shlex.join([sys.executable, "-c", SILENT, str(heard)])
+    done = run("call", server, "wait", "--revision", "2025-11-25", "--timeout", "0.3")
     assert done.returncode == 1
     assert "0.3" in done.stderr
-    assert marker.exists()
+    sent = [json.loads(line) for line in heard.read_text().splitlines()]
+    [call] = (each["id"] for each in sent if each["method"] == "tools/call")
+    assert call in (each["params"]["requestId"] for each in sent if each["method"].endswith("/cancelled"))
 
 
 def test_a_second_signal_kills_a_stuck_server_and_what_it_started():

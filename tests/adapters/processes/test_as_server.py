@@ -110,7 +110,7 @@ def test_sigterm_finishes_accepted_work_and_cleans_up(start):
 
 def test_sigterm_during_the_drain_cuts_it_short(start):
     process = start(drain_timeout=1000)
-    send(process, call(1, "wait") + call(2, "echo", text="after the EOF", delay=0.1))
+    send(process, call(1, "wait") + call(2, "echo")[:-1])  # With no newline, its answer shows the EOF.
     process.stdin.close()
     process.stdin = None
     process.stdout.readline()

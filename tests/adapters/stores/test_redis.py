@@ -1,7 +1,6 @@
 import contextlib
 import queue
 import signal
-import time
 
 import pytest
 import redis
@@ -62,7 +61,7 @@ def test_clients_are_told_to_refetch_after_the_bus_was_lost(redis_server):
 
 def test_a_silent_redis_costs_one_timeout_and_no_write_is_sent_twice(tmp_path):
     with Redis(tmp_path) as server, redis.Redis("127.0.0.1", server.port) as client:
-        store = open_store(f"{server.url}?timeout=0.3", "test")
+        store = open_store(f"{server.url}?timeout=2", "test")
         store.perform([Load("k")])
         server.process.send_signal(signal.SIGSTOP)
         assert "did not answer" in str(store.perform([Swap("k", None, b"once", 60)])[0])
@@ -80,17 +79,19 @@ def test_a_silent_redis_costs_one_timeout_and_no_write_is_sent_twice(tmp_path):
         store.close()
 
 
-def test_a_bus_that_is_only_quiet_is_kept_and_one_that_is_dead_is_replaced(tmp_path):
+def test_a_bus_that_is_only_quiet_is_kept_and_one_that_is_dead_is_replaced(tmp_path, caplog):
     with Redis(tmp_path) as server, redis.Redis("127.0.0.1", server.port) as client:
         heard = queue.SimpleQueue()
-        leave = open_store(f"{server.url}?timeout=0.3", "test").subscribe(heard.put, lambda: heard.put("gap"))
-        until(lambda: client.info("commandstats").get("cmdstat_ping", {}).get("calls", 0) >= 2)
-        assert heard.empty()
-        server.process.send_signal(signal.SIGSTOP)
-        time.sleep(1.5)
-        server.process.send_signal(signal.SIGCONT)
-        assert heard.get(timeout=15) == "gap"
-        leave()
+        leave = open_store(f"{server.url}?timeout=2", "test").subscribe(heard.put, lambda: heard.put("gap"))
+        try:
+            until(lambda: client.info("commandstats").get("cmdstat_ping", {}).get("calls", 0) >= 2)
+            assert heard.empty()
+            server.process.send_signal(signal.SIGSTOP)
+            until(lambda: "The store's bus failed" in caplog.text)
+            server.process.send_signal(signal.SIGCONT)
+            assert heard.get(timeout=15) == "gap"
+        finally:
+            leave()
 
 
 def test_a_full_redis_refuses_writes_and_still_reads(tmp_path):
