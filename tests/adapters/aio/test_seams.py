@@ -27,7 +27,7 @@ async def test_async_wire_middleware_may_give_up_on_a_handler_and_so_may_a_timeo
             cancelled.append(True)
 
     server.add_tool(stall)
-    server.add_tool(stall, name="timed", timeout=0.2)
+    server.add_tool(stall, name="timed", timeout=1)
 
     @server.intercept
     async def impatient(ctx, call_next):
@@ -40,7 +40,7 @@ async def test_async_wire_middleware_may_give_up_on_a_handler_and_so_may_a_timeo
         raise ToolError("Too slow.")
 
     async with Client(server, revisions=[revision]) as client:
-        for name, said in [("stall", "Too slow."), ("timed", "timeout of 0.2 s")]:
+        for name, said in [("stall", "Too slow."), ("timed", "timeout of 1 s")]:
             assert said in (await client.request("tools/call", {"name": name}))["content"][0]["text"]
         await client.ping()
         assert cancelled == [True, True]

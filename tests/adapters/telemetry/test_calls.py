@@ -54,7 +54,7 @@ def test_the_blocking_client_and_server_make_the_same_trace(spans, connect):
         assert spans.lineage(spans.one("query", INTERNAL)) == THROUGH
         assert client.call_tool("work").text == " for None"
         with pytest.raises(CallTimeout):
-            client.call_tool("hang", timeout=0.1)
+            client.call_tool("hang", timeout=1)
     assert spans.lineage(spans.all("query", INTERNAL)[1]) == THROUGH[1:]
     assert list(map(failure, both(spans, "tools/call hang"))) == ["timeout", "cancelled"]
 

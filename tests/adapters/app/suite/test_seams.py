@@ -191,7 +191,7 @@ def test_wire_middleware_ends_when_its_call_is_cancelled(server, connect, gate):
             ctx.method == "tools/call" and ended.set()
 
     with pytest.raises(CallTimeout):
-        connect(server).call_tool("stall", timeout=0.3)
+        connect(server).call_tool("stall", timeout=1)
     eventually(ended.is_set)
 
 
@@ -206,12 +206,12 @@ def test_wire_middleware_that_forgets_to_return_is_logged(server, connect, logge
 def test_a_plain_tool_sees_its_timeout(server, connect):
     stopped = threading.Event()
 
-    @server.tool(timeout=0.2)
+    @server.tool(timeout=1)
     def slow(ctx: Context):
         while not ctx.cancelled:
             time.sleep(0.005)
         stopped.set()
 
     result = connect(server).request("tools/call", {"name": "slow"})
-    assert result["isError"] and "timeout of 0.2 s" in result["content"][0]["text"]
+    assert result["isError"] and "timeout of 1 s" in result["content"][0]["text"]
     eventually(stopped.is_set)

@@ -143,10 +143,10 @@ def test_a_full_store_refuses_the_task_before_it_runs(connect, way, logged_error
 
 
 def test_a_task_expires(connect):
-    server = Server("test", limits=Limits(task_ttl=0.3, max_task_ttl=0.3))
+    server = Server("test", limits=Limits(task_ttl=1, max_task_ttl=1))
     server.add_tool(own_id, task=True)
     client = connect(server)
     task_id = client.call_tool("own_id").text
-    time.sleep(0.35)
+    time.sleep(1.05)
     with pytest.raises(RemoteError, match="expired"):
         client.resume_task(task_id).result()

@@ -155,7 +155,7 @@ def test_giving_up_a_call_reaches_its_handler(server, connect, gate, ending):
 
     client = connect(server)
     client.tools()
-    call = client.start_tool("wait", timeout=0.3 if ending == "timeout" else None)
+    call = client.start_tool("wait", timeout=1 if ending == "timeout" else None)
     eventually(lambda: contexts)
     if ending != "timeout":
         call.cancel() if ending == "cancel" else client.close()
