@@ -21,6 +21,24 @@ with open(sys.argv[1], "w", buffering=1) as heard:
             print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
 """
 
+SIGNALLED_IN_A_TASK = """
+import asyncio, signal
+from mcp_adapters.cli import output, stopping
+
+async def signalled():
+    signal.raise_signal(signal.SIGTERM)
+    signal.raise_signal(signal.SIGTERM)
+
+async def work():
+    asyncio.create_task(signalled())
+    await asyncio.Event().wait()
+
+try:
+    stopping.run(work)
+except output.Failure as failure:
+    print(failure)
+"""
+
 
 def is_running(pid):
     state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout.strip()
@@ -69,6 +87,11 @@ def test_a_second_signal_kills_a_stuck_server_and_what_it_started():
     deadline = time.monotonic() + 10
     while any(map(is_running, pids)):
         assert time.monotonic() < deadline
+
+
+def test_a_second_signal_that_lands_inside_a_task_prints_no_traceback():
+    done = subprocess.run([sys.executable, "-c", SIGNALLED_IN_A_TASK], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("interrupted\n", "")
 
 
 def test_watch_follows_a_resource_and_ends_when_its_reader_does():
