@@ -8,18 +8,10 @@ import time
 import pytest
 
 from mcp_adapters.cli import main
+from tests.adapters.gateway.running import is_running
+from tests.core.doctor import scripted_server
 
 from .commands import SAMPLE, read_until, run, started
-
-SILENT = """
-import json, sys
-with open(sys.argv[1], "w", buffering=1) as heard:
-    for line in sys.stdin:
-        heard.write(line)
-        if (message := json.loads(line))["method"] == "initialize":
-            result = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}}
-            print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
-"""
 
 SIGNALLED_IN_A_TASK = """
 import asyncio, signal
@@ -38,11 +30,6 @@ try:
 except output.Failure as failure:
     print(failure)
 """
-
-
-def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", pid], capture_output=True, text=True).stdout.strip()
-    return bool(state) and not state.startswith("Z")
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -67,7 +54,8 @@ def test_ctrl_c_while_the_program_loads_is_one_line(monkeypatch):
 
 def test_a_timeout_cancels_the_remote_call(tmp_path):
     heard = tmp_path / "heard"
-    server = shlex.join([sys.executable, "-c", SILENT, str(heard)])
+    hanging = shlex.join([sys.executable, scripted_server.__file__, "hang tools/call"])
+    server = shlex.join(["sh", "-c", f"tee {shlex.quote(str(heard))} | {hanging}"])
     done = run("call", server, "wait", "--revision", "2025-11-25", "--timeout", "0.3")
     assert done.returncode == 1
     assert "0.3" in done.stderr
