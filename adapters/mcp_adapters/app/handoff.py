@@ -28,8 +28,8 @@ class Handoff:
     `run` gives a call's outcome, in a copy of the request's context variables. `refuse` gives that of a call
     for which the system has no thread. `deliver` is called in any thread, with each call and its outcome.
 
-    If `deliver` only leaves the batch for later, `untaken` holds those that wait. No handler starts while
-    several do, since the core cannot yet tell that its peer is not reading them. Call `resume` after each.
+    `untaken` holds the batches that have yet to reach the core. No handler starts while there are several,
+    since the core cannot yet tell that its peer is not reading them. Call `resume` after each.
     """
 
     def __init__(

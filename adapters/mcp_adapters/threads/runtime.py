@@ -85,8 +85,14 @@ class ThreadRuntime(RuntimeBase):
         super().__init__(server, hub, self.driver)
         self._notices, self._outgoing = ThreadGroup(self.driver.pool), ThreadGroup(self.driver.pool)
         run = self._run if self._spans is None else self._spans.around(self._run)
+        self._untaken: dict[int, Batch] = {}
+        """The batches whose threads wait for the core's lock."""
         self._calls = Handoff(
-            self.driver.pool, run, lambda call, error: Job(call, self).failure(error), self._deliver
+            self.driver.pool,
+            run,
+            lambda call, error: Job(call, self).failure(error),
+            self._deliver,
+            self._untaken,
         )
         self._invoke = self._calls.invoke
         self._handlers = self._calls.threads
@@ -271,7 +277,12 @@ class ThreadRuntime(RuntimeBase):
                     refused.append((call, error))  # Logging it must wait for the lock's release.
 
         refused: list[tuple[ServerCall, Misuse]] = []
-        self.driver.take(respond)
+        self._untaken[id(batch)] = batch
+        try:
+            self.driver.take(respond)
+        finally:
+            del self._untaken[id(batch)]
+            self._calls.resume()
         if refused:
             self._deliver([(call, unsendable(call, error)) for call, error in refused])
 

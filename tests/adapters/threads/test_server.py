@@ -3,12 +3,15 @@
 import contextlib
 import contextvars
 import threading
+import time
 
 import pytest
 
 from mcp_adapters import Context, Limits, Server
 from mcp_adapters.threads import Client
-from mcp_core import ConnectionLost, Misuse, RemoteError
+from mcp_adapters.threads.runtime import serving
+from mcp_core import ConnectionLost, Misuse, PipeServer, RemoteError
+from tests.adapters.processes.test_as_server import call as request
 from tests.adapters.waiting import eventually
 
 
@@ -99,3 +102,27 @@ def test_cancelled_handlers_that_run_on_cannot_pile_up():
             client.call_tool("stuck")
         gate.set()
         assert eventually(lambda: client.start_tool("stuck").exception() is None)
+
+
+def test_results_do_not_pile_up_while_the_core_is_busy(server):
+    """Until it has them, the core cannot tell that nobody reads them."""
+    ran, ran_meanwhile = [], []
+
+    def stay_busy(now):
+        before = len(ran)
+        time.sleep(0.5)
+        ran_meanwhile.append(len(ran) - before)
+
+    @server.tool
+    def work(number: int):
+        ran.append(number)
+        if number == 0:
+            runtime.driver.take(stay_busy)
+
+    calls = b"".join(request(number, "work", number=number) for number in range(800))
+    with serving(server) as runtime:
+        channel = runtime.driver.take(lambda now: PipeServer(runtime.hub))
+        runtime.driver.take(lambda now: channel.connection_made(now=now))
+        runtime.driver.take(lambda now: channel.receive_data(calls, now=now))
+        eventually(lambda: len(ran) == 800 and ran_meanwhile)
+    assert ran_meanwhile[0] < 400
