@@ -6,6 +6,8 @@ from ..actions import Send
 
 _ITEM, _KEY = 64, 256
 """Roughly what Python spends on a message that waits, and on its key, beyond their text."""
+_PIECE = 2 * 1024 * 1024
+"""A longer backlog is handed out in pieces. Joining it, and then framing it, would each copy all of it."""
 
 
 class Outbox:
@@ -15,7 +17,17 @@ class Outbox:
     congested. Nothing else is dropped: its owner must stop taking new work, or disconnect the peer.
     """
 
-    __slots__ = ("_behind", "_items", "_keys", "_limit", "_taken", "_taken_unasked", "size", "unasked")
+    __slots__ = (
+        "_behind",
+        "_items",
+        "_keys",
+        "_leaving",
+        "_limit",
+        "_taken",
+        "_taken_unasked",
+        "size",
+        "unasked",
+    )
 
     def __init__(self, limit: int) -> None:
         self.size = 0
@@ -30,9 +42,11 @@ class Outbox:
         self._behind = False
         self._items: list[bytes] = []
         self._keys: dict[Hashable, int] = {}
+        self._leaving: list[bytes] = []
+        """The rest of a long backlog, last first. It all counts as taken until its last piece is written."""
 
     def __bool__(self) -> bool:
-        return bool(self._items)
+        return bool(self._items or self._leaving)
 
     @property
     def waiting(self) -> int:
@@ -69,23 +83,38 @@ class Outbox:
         self.size += len(data)
 
     def take(self) -> bytes:
-        """Everything that waits. Taking again says that what was taken before has been written."""
+        """The next whole messages. Taking again says that what was taken before has been written."""
+        if self._leaving:
+            return self._next_piece()
         if not self._items:
             self.size = self._taken = self.unasked = self._taken_unasked = 0
             self._behind = False
             return b""
-        data = b"".join(self._items)
         self._behind = self._behind or self.size >= self._limit
+        self.size = self._taken = self.size - self._taken
+        self.unasked = self._taken_unasked = self.unasked - self._taken_unasked
+        if self.size > _PIECE and self.size > self._limit:
+            self._leaving = self._items[::-1]
+            data = self._next_piece()
+        else:
+            data = b"".join(self._items)
         self._items.clear()
         self._keys.clear()
-        self.size = self._taken = len(data)
-        self.unasked = self._taken_unasked = self.unasked - self._taken_unasked
         return data
 
     def clear(self) -> None:
         self._items.clear()
         self._keys.clear()
+        self._leaving.clear()
         self.take()
+
+    def _next_piece(self) -> bytes:
+        """A message that is too long to share a piece goes alone, and so is not copied."""
+        piece = [self._leaving.pop()]
+        room = _PIECE - len(piece[0])
+        while self._leaving and (room := room - len(self._leaving[-1])) >= 0:
+            piece.append(self._leaving.pop())
+        return b"".join(piece)
 
     def _keep_order(self) -> None:
         """Stop merging notifications, lest a change be announced before a list that predates it."""

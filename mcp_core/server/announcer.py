@@ -45,6 +45,7 @@ class Listener:
         "subscription",
         "told",
         "updated",
+        "updated_bytes",
         "uri_bytes",
         "uris",
         "view",
@@ -69,6 +70,7 @@ class Listener:
         self.uri_bytes = 0
         self.updated: dict[str, None] = {}
         """The URIs that have changed, and for which it is still owed a notice."""
+        self.updated_bytes = 0
 
     def send(self, method: str, params: Object, about: str | None = "", route: Any = None) -> None:
         self.deliver(_write(method, params, self.subscription), about, route)
@@ -111,6 +113,8 @@ class Announcer:
         self._listeners: dict[Listener, None] = {}
         self._by_uri: dict[str, dict[Listener, None]] = {}
         self._with_updates: dict[Listener, None] = {}
+        self._behind: set[Link] = set()
+        """Congested links that hold a burst of updates. Later ones wait here, where they are bounded."""
         self._updates = Debouncer(agenda, limits, self._announce_updates)
         self._lists: dict[str, Debouncer] = {}
         for topic in TOPICS:
@@ -125,8 +129,9 @@ class Announcer:
 
     @property
     def pending(self) -> bool:
-        """Some change is still being debounced."""
-        return self._updates.pending or any(debouncer.pending for debouncer in self._lists.values())
+        """Some change is still being debounced, or waits for a client to read."""
+        debouncers = (self._updates, *self._lists.values())
+        return bool(self._with_updates) or any(debouncer.pending for debouncer in debouncers)
 
     def add(self, listener: Listener, topics: Iterable[str]) -> None:
         if self.views is not None:
@@ -173,8 +178,10 @@ class Announcer:
         self.unsubscribe(listener, *listener.uris)
         listener.told.clear()
         listener.updated.clear()
+        listener.updated_bytes = 0
         self._with_updates.pop(listener, None)
         self._listeners.pop(listener, None)
+        self.resume(listener.link)
         if self.views is not None:
             self.views.unfollow(listener)
 
@@ -229,16 +236,27 @@ class Announcer:
         return [topic for topic, at in self._changed_at.items() if at > version]
 
     def resource_updated(self, uri: str) -> None:
+        # A burst's notices are queued in one step, so they must fit well within what a connection may hold.
+        most, most_bytes = self._limits.subscriptions, self._limits.connection_bytes // 8
         # A notice may be about a sub-resource of the URI that was subscribed to (2026-07-28, schema).
         for subscribed in ancestors(uri):
             for listener in self._by_uri.get(subscribed, ()):
-                # Past the limit, one notice for the subscribed URI stands for everything below it.
-                crowded = len(listener.updated) >= self._limits.subscriptions
-                listener.updated[subscribed if crowded else uri] = None
+                if len(listener.updated) >= most or listener.updated_bytes >= most_bytes:
+                    listener.updated[subscribed] = None  # Its notice stands for everything below it.
+                elif uri not in listener.updated:
+                    listener.updated[uri] = None
+                    listener.updated_bytes += len(uri)
                 self._with_updates[listener] = None
         if self._with_updates:
             self.version += 1
             self._updates.touch()
+
+    def resume(self, link: Link) -> None:
+        """Its client has caught up. Updates that waited are debounced, so that its requests get a turn."""
+        if link in self._behind:
+            self._behind.remove(link)
+            if self._with_updates:
+                self._updates.touch()
 
     def hurry(self, listener: Listener, route: Any) -> None:
         """Flush now. If the rule has yet to answer about a change, flush again as soon as it has."""
@@ -276,8 +294,10 @@ class Announcer:
         )
 
     def _announce_updates(self) -> None:
-        for listener in list(self._with_updates):
+        due = [listener for listener in self._with_updates if listener.link not in self._behind]
+        for listener in due:
             self._send_updates(listener, None)
+        self._behind.update(listener.link for listener in due if listener.link.congested)
 
     def _send_updates(self, listener: Listener, route: Any) -> None:
         views = self.views
@@ -289,4 +309,5 @@ class Announcer:
                 if views is None or views.shows_update(listener, uri, send):
                     send(route)
         listener.updated.clear()
+        listener.updated_bytes = 0
         self._with_updates.pop(listener, None)

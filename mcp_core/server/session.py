@@ -146,6 +146,7 @@ class ServerSession(Machine):
     def resume(self, *, now: float) -> None:
         """The link is no longer congested."""
         self.agenda.now = now
+        self.hub.announcer.resume(self.link)
         self.slots.resume()
 
     def abort(self, call: ServerCall, reason: str, *, now: float) -> None:

@@ -1,4 +1,8 @@
-"""What a peer that stops reading costs. Each flood offers at least twice the 64 MiB that it may add."""
+"""What a peer that stops reading costs.
+
+Each flood offers at least twice the 64 MiB that it may add, except the backlog. That stays just within
+`connection_bytes`, so that the peer is still connected when it reads again.
+"""
 
 import asyncio
 import contextlib
@@ -19,6 +23,8 @@ FLOODS = {
     "notices": (1, {"name": "flood", "kind": "notices", "count": 16_384, "size": 8192}),
     "progress": (1, {"name": "flood", "kind": "progress", "count": 32_768, "size": 4096}),
     "changes": (1, {"name": "flood", "kind": "changes", "count": 262_144, "size": 512}),
+    "long changes": (1, {"name": "flood", "kind": "changes", "count": 262_144, "size": 8192}),
+    "backlog": (1, {"name": "flood", "kind": "notices", "count": 4608, "size": 8192}),
 }
 
 
@@ -59,7 +65,8 @@ async def deaf_client(way, flood, backend="asyncio", gateway=False):
         for call in calls:
             text = text_of(await call.reply)
             require(len(text) == arguments.get("times", 1) or "the limit" in text, f"it got {text[:200]}")
-    return growth
+        # With one call, no handler starts when the peer reads again. So catching up is all that is added.
+        return within_budget(program) if count == 1 else growth
 
 
 async def kept_results(way, tool, count, size):

@@ -153,7 +153,7 @@ class _WebSocketChannel(PipeChannel):
         if self._wire is None:
             handshake, self._handshake = self._handshake, b""
             return handshake
-        return self._wire.encode(lines) + (self._wire.close() if self.finished else b"")
+        return self._wire.encode(lines) + (self._wire.close() if self.finished and not self.outbox else b"")
 
     def receive_eof(self, *, now: float) -> None:
         self.agenda.now = now

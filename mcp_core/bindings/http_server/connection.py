@@ -248,12 +248,12 @@ class HttpConnection(Channel):
         head = b"" if self._head_sent else self._render_head(exchange, exchange.status)
         if exchange.method == "HEAD":
             body = b""
-        tail = b""
+        tail, last = b"", exchange.finished and not exchange.outbox
         if self._chunked:
             if body:
                 head, tail = head + b"%x\r\n" % len(body), b"\r\n"
-            tail += b"0\r\n\r\n" if exchange.finished else b""
-        if exchange.finished:
+            tail += b"0\r\n\r\n" if last else b""
+        if last:
             self._next_request()
         # A copy of a long event would sit beside the one that is kept for replay.
         return head + body + tail if len(body) <= SLICE else self._slice(head, body, tail)

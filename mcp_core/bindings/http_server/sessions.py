@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import OrderedDict
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 _NOTICE_FOR_LIST = {kind.method: NOTICES[kind.topic] for kind in KINDS.values()}
 _PER_MISSED = 768
-"""Roughly what Python spends on a message that waits, beyond its text, which it holds twice."""
+"""Roughly what Python spends on a message that waits, beyond its text."""
 
 
 class HttpSession(Link):
@@ -71,9 +72,10 @@ class HttpSession(Link):
         """The stream of the GET request, for what belongs to no call."""
         self._count = 0
         self._question_timer: Timer | None = None
-        self._missed: dict[Hashable, Send] = {}
+        self._missed: OrderedDict[Hashable, Send] = OrderedDict()
         """Messages for which no stream was open. They go ahead of the next response, or on the next GET."""
         self._missed_bytes = 0
+        """The memory that they take."""
         self._unread = 0
         self._unconfirmed: dict[str, Send] = {}
         """List notices sent on the GET stream, and perhaps lost, since the client has not listed again."""
@@ -141,8 +143,9 @@ class HttpSession(Link):
         if number != OWN:
             if number not in self.streams:
                 raise Refusal(410, "That stream has ended, and its events are no longer kept")
-            notices = [self._take_missed(key) for key in list(self._missed) if isinstance(key, tuple)]
-            self.streams[number].resume(exchange, after, b"".join(write_event(send.data) for send in notices))
+            changes = [key for key in self._missed if isinstance(key, tuple)]
+            ahead = [write_event(self._take_missed(key).data) for key in changes]
+            self.streams[number].resume(exchange, after, ahead)
             return
         own = self._own = self._own or Stream(self, OWN)
         unconfirmed, self._unconfirmed = self._unconfirmed, {}
@@ -204,7 +207,7 @@ class HttpSession(Link):
         detail = f"messages for a client with no stream were dropped, at the limit {limit}, which is {value}"
         self.agenda.emit(Violation("unread-output", detail))
         for key in [key for key, kept in self._missed.items() if not _is_list_notice(kept)]:
-            self._missed_bytes -= len(self._missed.pop(key).data)
+            self._missed_bytes -= _memory(self._missed.pop(key))
 
     def _send_on_any_stream(self, send: Send) -> None:
         if self._own is not None and self.has_get_stream:
@@ -234,25 +237,35 @@ class HttpSession(Link):
                 )
 
     def _miss(self, send: Send) -> None:
-        """Keep a message until a stream opens. Past the limits the oldest go, except list notices."""
+        """Keep a message until a stream opens. Past the limits the oldest go, except list notices.
+
+        Other notices go from half of `connection_bytes`, which leaves room to write them out. A question
+        goes only past the whole of it, since its call waits for the answer.
+        """
         send = attrs.evolve(send, data=bytes(memoryview(send.data)))  # This frees orjson's oversized buffer.
         limits, key = self._limits, send.data if send.key is None else send.key
-        self._missed_bytes += len(send.data) - (len(self._missed[key].data) if key in self._missed else 0)
+        self._missed_bytes += _memory(send) - (_memory(self._missed[key]) if key in self._missed else 0)
         self._missed[key] = send
-        while len(self._missed) > limits.subscriptions or self._missed_bytes > limits.connection_bytes:
-            oldest = next((key for key, kept in self._missed.items() if not _is_list_notice(kept)), None)
+        while len(self._missed) > limits.subscriptions or 2 * self._missed_bytes > limits.connection_bytes:
+            oldest = next((key for key, kept in self._missed.items() if self._may_drop(kept)), None)
             if oldest is None:
                 break
             self._take_missed(oldest)
         self._count_missed()
 
+    def _may_drop(self, send: Send) -> bool:
+        if "id" not in send.message:
+            return not _is_list_notice(send)
+        limits = self._limits
+        return len(self._missed) > limits.subscriptions or self._missed_bytes > limits.connection_bytes
+
     def _count_missed(self) -> None:
-        size = 2 * self._missed_bytes + _PER_MISSED * len(self._missed)
+        size = self._missed_bytes
         self._server.hub.budgets.unread.count(self, size if size >= NOTABLE else 0, self.principal)
 
     def _take_missed(self, key: Hashable) -> Send:
         send = self._missed.pop(key)
-        self._missed_bytes -= len(send.data)
+        self._missed_bytes -= _memory(send)
         self._count_missed()
         return send
 
@@ -262,8 +275,8 @@ class HttpSession(Link):
         Messages on a POST's stream should relate to its request (2025-11-25, basic/transports). We depart
         from that on purpose, since the lists of a client with no GET stream would otherwise stay stale.
         """
-        for key, send in list(self._missed.items()):
-            if key in self._missed and stream.can_carry(send):
+        for key in list(self._missed):
+            if key in self._missed and stream.can_carry(self._missed[key]):
                 self._write(stream, self._take_missed(key))
 
     def _write(self, stream: Stream, send: Send) -> None:
@@ -283,6 +296,11 @@ class HttpSession(Link):
             self._expiry.start_at(expires_at)
         else:
             self.session.close(now=self.agenda.now)
+
+
+def _memory(send: Send) -> int:
+    """A notice is held both decoded and encoded. A question's call holds it decoded in any case."""
+    return len(send.data) * (1 if "id" in send.message else 2) + _PER_MISSED
 
 
 def _is_list_notice(send: Send) -> bool:

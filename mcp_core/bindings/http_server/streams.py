@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ...actions import Send
@@ -91,10 +92,13 @@ class Stream:
                 write_marker(self._next_id(), retry) if self._owner.primed else HEARTBEAT
             )
 
-    def resume(self, exchange: Exchange, after: int, ahead: bytes = b"") -> None:
+    def resume(self, exchange: Exchange, after: int, ahead: Sequence[bytes] = ()) -> None:
         self.attach(exchange)
         self._owner.replay.forget(self, after)
-        exchange.start_stream(ahead + b"".join(self.events.values()) or HEARTBEAT)
+        first, *rest = [*ahead, *self.events.values()] or [HEARTBEAT]
+        exchange.start_stream(first)
+        for data in rest:
+            exchange.write(data)
         if self.done:
             self.detach()
 

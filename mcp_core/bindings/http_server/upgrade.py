@@ -53,7 +53,7 @@ class Upgraded:
 
     def data_to_send(self, now: float) -> bytes:
         data = self._wire.encode(self._pipe.data_to_send(now=now))
-        if self._pipe.finished or self._wire.closed:
+        if (self._pipe.finished and not self._pipe.outbox) or self._wire.closed:
             self._connection.finished = True
             return data + self._wire.close()
         return data

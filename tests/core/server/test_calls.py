@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import pytest
@@ -275,3 +276,17 @@ def test_notices_count_against_their_client_until_they_are_written(written):
             wire.session.notify(call, "x/note", {"pad": "x" * 1000}, now=0)
         wire.read() if written else wire.pipe.data_to_send(now=0)
     assert wire.pipe.aborted != written
+
+
+def test_a_long_backlog_is_given_in_pieces_of_whole_messages_and_counts_until_the_last_is_written():
+    wire = Wire(OLD)
+    call, sizes = wire.start(), [500_000] * 9 + [3_000_000, 1]
+    for size in sizes:
+        wire.session.notify(call, "x/note", {"pad": "x" * size}, now=0)
+    pieces = []
+    while data := wire.pipe.data_to_send(now=0):
+        pieces.append([len(json.loads(line)["params"]["pad"]) for line in data.splitlines()])
+        assert not wire.pipe.wants_data
+        if len(pieces) == 1:
+            wire.session.notify(call, "x/note", {"pad": "xx"}, now=0)
+    assert pieces == [sizes[:4], sizes[4:8], [500_000], [3_000_000], [1], [2]] and wire.pipe.wants_data

@@ -1,3 +1,7 @@
+import gc
+import json
+import weakref
+
 import pytest
 
 from mcp_core.errors import Misuse
@@ -132,6 +136,71 @@ def test_subscriptions_and_waiting_updates_are_bounded():
     for number in range(50):
         wire.hub.resource_updated(f"a://d/{number}", now=0)
     assert [notice["params"]["uri"] for notice in wire.read(after=1)] == ["a://d/0", "a://d"]
+
+
+def update(wire, *names):
+    for name in names:
+        wire.hub.resource_updated(f"a://d/{name}", now=wire.now)
+
+
+def updated(messages):
+    return [each["params"]["uri"] for each in messages if each.get("method", "").endswith("/updated")]
+
+
+@eras
+def test_a_burst_of_long_uris_does_not_disconnect_a_client_that_reads(revision):
+    wire = Wire(revision, connection_bytes=80_000).listen(resourceSubscriptions=["a://d"])
+    names = [str(number).zfill(1000) for number in range(100)]
+    for _ in range(2):
+        update(wire, names[0], *names)
+        assert updated(wire.read(after=1)) == [*(f"a://d/{name}" for name in names[:10]), "a://d"]
+
+
+@eras
+def test_updates_wait_for_a_client_that_has_not_read_the_last_burst(revision):
+    wire = Wire(revision, outbox_bytes=100, connection_bytes=10_000, subscriptions=3)
+    wire.listen(resourceSubscriptions=["a://d"])
+    for number in range(100):
+        update(wire, number, "again")
+        wire.world.wait(1)
+    assert wire.hub.deadline() is None
+    assert updated(wire.read()) == ["a://d/0", "a://d/again"]
+    assert wire.result("tools/list")["tools"]
+    assert updated(wire.read(after=1)) == ["a://d/1", "a://d/again", "a://d/2", "a://d"]
+
+
+@eras
+def test_updates_reach_a_client_whose_results_keep_it_congested(revision):
+    wire = Wire(revision, outbox_bytes=100).listen(resourceSubscriptions=["a://d"])
+    for number in range(3):
+        wire.session.respond(wire.start(), text("x" * 100), now=wire.now)
+        update(wire, number)
+        assert updated(wire.read(after=1)) == [f"a://d/{number}"]
+
+
+def test_updates_that_wait_for_a_listen_are_sent_before_it_is_replaced():
+    wire = Wire(NEW, outbox_bytes=100).listen(resourceSubscriptions=["a://d"])
+    first = wire.last_id
+    for number in range(2):
+        update(wire, number)
+        wire.world.wait(1)
+    wire.feed = lambda data: wire.session.receive(json.loads(data), now=wire.now)  # As legacy SSE would.
+    wire.request("subscriptions/listen", notifications={"resourceSubscriptions": ["a://d"]})
+    wire.cancel(first)
+    assert updated(wire.read()) == ["a://d/0", "a://d/1"]
+
+
+def test_a_client_that_leaves_while_updates_wait_for_it_is_forgotten():
+    wire = Wire(OLD, outbox_bytes=100).listen(resourceSubscriptions=["a://d"])
+    update(wire, "x" * 100)
+    wire.world.wait(1)
+    wire.pipe.connection_lost("gone", now=wire.now)
+    wire.world.wait(1)
+    pipe, hub = weakref.ref(wire.pipe), wire.hub
+    wire.world.actions.clear()
+    del wire
+    gc.collect()
+    assert pipe() is None and hub.deadline() is None
 
 
 @pytest.mark.parametrize(

@@ -15,10 +15,10 @@ from .site import NEW
 
 
 class Peer:
-    def __init__(self):
+    def __init__(self, message_bytes=1000):
         self.clock, self.socket = Clock(), WSConnection(ConnectionType.SERVER)
         self.binding = WebSocketClient("wss://mcp.test/ws?a=1", {"X-Key": "k"})
-        limits = Limits(message_bytes=1000)
+        limits = Limits(message_bytes=message_bytes)
         self.client = ClientSession({"name": "host"}, seed=b"seed", link=self.binding, limits=limits)
         self.binding.start(self.client, now=0)
         self.channel, self.ready = self.binding.channel, self.client.wait_ready(now=0)
@@ -137,3 +137,11 @@ def test_closing_sends_the_closing_frame_and_leaves_no_timer():
     assert [event.code for event in peer.hear()] == [1000]
     peer.hang_up()
     assert peer.client.deadline() is None
+
+
+def test_the_closing_frame_follows_all_of_a_long_backlog():
+    peer = Peer(message_bytes=10**6).agree()
+    for _ in range(10):
+        peer.client.notify("x/note", {"pad": "x" * 500_000}, now=0)
+    peer.client.close(now=0)
+    assert [type(event) for event in peer.hear()] == [TextMessage] * 10 + [CloseConnection]

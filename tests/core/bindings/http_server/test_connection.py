@@ -215,3 +215,15 @@ def test_a_long_event_is_written_whole_and_in_order(line):
     socket.pull()
     assert b'"%b"' % (b"x" * 600_000) in socket.data
     assert socket.data.endswith(b"\n\n" if line.endswith("0") else b"\n\n\r\n0\r\n\r\n")
+
+
+def test_a_stream_that_finishes_behind_a_long_backlog_ends_after_all_of_it():
+    site = Site()
+    socket = site.connect(CALL)
+    [call] = site.invoked
+    for _ in range(10):
+        site.notify(call, 500_000)
+    site.respond(call, text())
+    socket.send(LIST)
+    stream, listing = socket.responses()
+    assert (stream.body.count(b"x/note"), stream.body.count(b'"result"'), listing.status) == (10, 1, 200)

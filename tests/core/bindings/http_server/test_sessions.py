@@ -335,3 +335,35 @@ def test_missed_list_notices_are_kept_even_past_the_limit():
     session.site.put(Entry("prompts", {"name": "p"}))
     session.site.change()
     assert sorted(session.get().methods()) == ["notifications/prompts/list_changed", CHANGED]
+
+
+def test_missed_notices_count_for_the_memory_that_they_take():
+    session = Session(connection_bytes=100_000)
+    session.post(rpc("resources/subscribe", uri="a://d"))
+    uris = [f"a://d/{number:01000}" for number in range(80)]
+    for uri in uris:
+        session.site.hub.resource_updated(uri, now=session.site.now)
+        session.site.wait(1)
+    kept = [notice["params"]["uri"] for notice in session.get().messages()]
+    assert kept == uris[-len(kept) :] and 15 < len(kept) < 25  # Each is held twice, in half the limit.
+
+
+def test_a_resumed_stream_is_not_copied_whole():
+    session = Session()
+    first, call = session.call()
+    session.site.progress(call, 1)
+    first.messages()
+    first.leave()
+    for _ in range(10):
+        session.site.notify(call, 500_000)
+    second = session.get(after=first)
+    assert [second.take().count(b"x/note") for _ in range(4)] == [4, 4, 2, 0]
+
+
+def test_a_question_of_most_of_the_limit_waits_for_a_stream():
+    session = Session(connection_bytes=100_000)
+    _, call = session.call(accept="application/json")
+    question = {**CONFIRM, "params": {**CONFIRM["params"], "message": "x" * 90_000}}
+    session.site.respond(call, InputRequired({"q": question}))
+    session.site.change()
+    assert session.get().methods() == ["elicitation/create", CHANGED]

@@ -177,3 +177,15 @@ def test_a_pipe_drops_a_peer_over_unread_notifications_but_never_over_responses(
         0,
         True,
     )
+
+
+def test_the_closing_frame_follows_all_of_a_long_backlog():
+    peer = WebSocket()
+    peer.send(hello(), rpc("tools/call", 2, name="t"))
+    [call] = peer.site.invoked
+    for _ in range(10):
+        peer.site.notify(call, 500_000)
+    peer.site.http.finish(now=0)
+    peer.site.respond(call, text())
+    *notes, response, last = peer.read()
+    assert (len(notes), response["result"], type(last)) == (10, text(), CloseConnection)
