@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import TYPE_CHECKING, Any
 
 import attrs
@@ -10,12 +11,17 @@ from ..bindings.http_server.exchange import Exchange
 from ..bindings.http_server.legacy_sse import LegacySession
 from ..bindings.http_server.refusals import Refusal, busy, no_such_session
 from ..errors import ProtocolError
-from ..wire.codec import Object
+from ..machine.agenda import Timer
+from ..principal import Principal
+from ..wire.codec import Object, decode, encode
 from ..wire.envelope import Malformed
 from .cluster import Cluster, Done
 
 if TYPE_CHECKING:
     from ..bindings.http_server.server import HttpServer
+
+_PER_MESSAGE = 128
+"""Roughly what Python spends on a message that is kept, beyond its text."""
 
 
 def portable(message: Any) -> Any:
@@ -38,6 +44,54 @@ def acknowledge(exchange: Exchange, status: int = 202) -> Done:
             exchange.refuse(error)
 
     return done
+
+
+class Forwarder:
+    """Passes a session's answers and cancellations to whichever replica has the call.
+
+    A replica that is off the bus at that moment gets nothing, though the client gets 202. So each message is
+    kept for `task_lease`, to be published again after a gap. A second copy finds nothing left to act on.
+    """
+
+    def __init__(self, cluster: Cluster, session: str, principal: Principal | None) -> None:
+        self._cluster = cluster
+        self._session = session
+        self._principal = principal
+        self._kept: deque[tuple[float, bytes]] = deque()
+        self._bytes = 0
+        self._timer = Timer(cluster.agenda, self._trim)
+
+    def forward(self, message: Any, on_published: Done | None = None) -> None:
+        self._cluster.tell("message", on_published, session=self._session, message=message)
+        data = bytes(memoryview(encode(message)))  # The copy frees orjson's oversized buffer.
+        self._kept.append((self._cluster.agenda.now + self._cluster.hub.limits.task_lease, data))
+        self._bytes += len(data) + _PER_MESSAGE
+        self._trim()
+
+    def repeat(self) -> None:
+        for _, data in self._kept:
+            self._cluster.tell("message", session=self._session, message=decode(data))
+
+    def close(self) -> None:
+        self._clear()
+        self._trim()
+
+    def shed(self, limit: str, value: int) -> None:
+        self._clear()
+
+    def _clear(self) -> None:
+        self._kept.clear()
+        self._bytes = 0
+
+    def _trim(self) -> None:
+        hub, kept = self._cluster.hub, self._kept
+        while kept and (kept[0][0] <= hub.agenda.now or self._bytes > hub.limits.connection_bytes):
+            self._bytes -= len(kept.popleft()[1]) + _PER_MESSAGE
+        if kept:
+            self._timer.start_at(kept[0][0])
+        else:
+            self._timer.stop()
+        hub.budgets.unread.count(self, self._bytes, self._principal)
 
 
 class LegacyForwarder:

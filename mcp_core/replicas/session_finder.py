@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..actions import Load
@@ -35,7 +35,8 @@ class SharedSessionFinder:
         self._on("deliver", lambda session, message: session.take_delivery(message["message"]))
         self._on("told", lambda session, message: session.take_told(message))
         self._on("listening", lambda session, message: session.has_get_stream)
-        cluster.on("gap", lambda message: self._reload_all())
+        cluster.on("repeat", lambda message: self._forward_again(message["sessions"]))
+        cluster.on("gap", lambda message: self._catch_up())
         cluster.on_filled.append(self._lists_filled)
 
     def new_session(self, exchange: Exchange) -> SharedSession:
@@ -89,11 +90,23 @@ class SharedSessionFinder:
         self._cluster.on(kind, find)
 
     def _lists_filled(self) -> None:
-        for session in list(self._server.sessions.values()):
-            if isinstance(session, SharedSession):
-                session.lists_filled()
+        for session in self._sessions(self._server.sessions):
+            session.lists_filled()
 
-    def _reload_all(self) -> None:
-        for session in list(self._server.sessions.values()):
-            if isinstance(session, SharedSession) and session.has_get_stream:
+    def _catch_up(self) -> None:
+        """We may have missed a client's message, or another replica's request to repeat one."""
+        sessions = self._sessions(self._server.sessions)
+        for session in sessions:
+            session.forward_again()
+            if session.has_get_stream:
                 session.reload()
+        cores = [each.session for each in sessions]
+        if waiting := [core.id for core in cores if core.inbound.count or core.requests]:
+            self._cluster.tell("repeat", sessions=waiting)
+
+    def _forward_again(self, ids: Iterable[str]) -> None:
+        for session in self._sessions(ids):
+            session.forward_again()
+
+    def _sessions(self, ids: Iterable[str]) -> list[SharedSession]:
+        return [each for each in map(self._server.sessions.get, ids) if isinstance(each, SharedSession)]

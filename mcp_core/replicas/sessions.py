@@ -20,13 +20,13 @@ from ..revisions import PLAIN_JSON_RPC
 from ..server.registry import Mark
 from ..wire.codec import Object, encode, member
 from ..wire.envelope import IncomingRequest, IncomingResponse, Malformed, parse, response
-from .forwarding import acknowledge, portable
+from .forwarding import Forwarder, acknowledge, portable
 from .saving import Saver
 from .snapshot import Snapshot
 
 if TYPE_CHECKING:
     from ..bindings.http_server.server import HttpServer
-    from .cluster import Cluster
+    from .cluster import Cluster, Done
     from .resumption import Resumption
 
 _UPDATED = "notifications/resources/updated"
@@ -37,7 +37,7 @@ _QUIET = 5
 class SharedSession(HttpSession):
     """An `HttpSession` that saves its settings before it responds, and shares its streams over the bus."""
 
-    __slots__ = ("_cluster", "_hub", "_listing", "_refresh", "_resumption", "_saver")
+    __slots__ = ("_cluster", "_forwarder", "_hub", "_listing", "_refresh", "_resumption", "_saver")
 
     def __init__(
         self,
@@ -57,6 +57,7 @@ class SharedSession(HttpSession):
         self._cluster = cluster
         self._resumption = resumption
         self._saver = Saver(cluster, session.id, self._found)
+        self._forwarder: Forwarder | None = None
         self._listing: set[Kind] = set()
         """The lists that the client has asked for while they were being filled."""
         self._refresh = Timer(self.agenda, self._keep_alive)
@@ -93,13 +94,11 @@ class SharedSession(HttpSession):
             listed = KIND_OF_METHOD.get(request.method)
             self._notify_if_stale([topic for topic in TOPICS if listed is None or listed.topic != topic])
         if self._is_for_another(message):
-            self._cluster.tell(
-                "message", acknowledge(exchange), session=self.session.id, message=portable(message)
-            )
+            self._forward(portable(message), acknowledge(exchange))
             return
         for part in self._parts(message):
             if part is not message and self._is_for_another(part):
-                self._cluster.tell("message", session=self.session.id, message=part)
+                self._forward(part)
             elif (listed := KIND_OF_METHOD.get(str(member(part, "method")))) and not member(
                 part, "params", "cursor"
             ):
@@ -134,6 +133,10 @@ class SharedSession(HttpSession):
                 return not self.session.inbound.has(params.get("requestId"))
         return False
 
+    def _forward(self, message: Any, on_published: Done | None = None) -> None:
+        self._forwarder = self._forwarder or Forwarder(self._cluster, self.session.id, self.principal)
+        self._forwarder.forward(message, on_published)
+
     def _open_own(self, exchange: Exchange) -> None:
         moved, listener = self._stream_is_elsewhere, self.session.own_listener()
         if moved or self._own is None:
@@ -150,6 +153,10 @@ class SharedSession(HttpSession):
         self._saver.save(lambda error: None)
 
     # From other replicas.
+
+    def forward_again(self) -> None:
+        if self._forwarder is not None:
+            self._forwarder.repeat()
 
     def take_message(self, message: Object) -> None:
         if not self._is_for_another(message):
@@ -200,6 +207,8 @@ class SharedSession(HttpSession):
 
     def close(self, session: object) -> None:
         self._refresh.stop()
+        if self._forwarder is not None:
+            self._forwarder.close()
         super().close(session)
 
     def _release(self, stream: Stream, send: Send, error: ProtocolError | None) -> None:

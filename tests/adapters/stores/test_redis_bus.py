@@ -80,3 +80,21 @@ def test_an_answer_of_30_megabytes_reaches_the_replica_that_asked(tmp_path):
             call = client.request(a, "tools/call", name="ask")
             client.send(b, id=next(call)["id"], result={"action": "accept", "content": {"word": word}})
             assert len(text(call.last()["result"])) == len("a asked, a heard ") + len(word)
+
+
+def test_an_answer_reaches_a_replica_that_was_off_the_bus(tmp_path, caplog):
+    with (
+        Redis(tmp_path) as server,
+        redis.Redis("127.0.0.1", server.port) as admin,
+        contextlib.closing(Fleet(InRedis(server), "asyncio")) as fleet,
+    ):
+        a, b = fleet.pair()
+        client = Visitor().greet(a)
+        call = client.request(a, "tools/call", name="ask")
+        question = next(call)
+        admin.execute_command("ACL", "SETUSER", "default", "-subscribe")
+        admin.client_kill_filter(_type="pubsub")
+        until(lambda: caplog.text.count("bus failed") >= 2)
+        client.send(b, id=question["id"], result={"action": "accept", "content": {"word": "late"}})
+        admin.execute_command("ACL", "SETUSER", "default", "+subscribe")
+        assert text(call.last()["result"]) == "a asked, a heard late"

@@ -100,7 +100,7 @@ def opened(stack, url):
 
 
 @pytest.mark.parametrize("arrange", [watched, clustered])
-def test_replicas_serve_through_the_death_of_the_primary(arrange, stack, tmp_path, caplog):
+def test_replicas_serve_through_the_death_of_the_primary(arrange, stack, tmp_path):
     def load():
         for url in itertools.cycle((a, b)):
             if done.wait(0.005):
@@ -140,7 +140,6 @@ def test_replicas_serve_through_the_death_of_the_primary(arrange, stack, tmp_pat
     fleet.go.set()
     until(lambda: worker.task_in(b, task, "completed"))
     assert worker.task_text(b, task) == "worked on a"
-    until(lambda: caplog.text.count("bus is back") >= 2)  # An answer reaches only a replica that listens.
     call = client.request(a, "tools/call", name="ask")
     question = next(message for message in call if "id" in message)
     client.send(b, id=question["id"], result={"action": "accept", "content": {"word": "w" * 100_000}})

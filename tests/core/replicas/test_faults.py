@@ -152,6 +152,69 @@ def test_a_cancellation_that_the_worker_missed_stops_it_when_the_bus_is_back(fle
     assert a.aborted == a.invoked
 
 
+def ask_and_work(caller, replica):
+    """Start a call that asks a question and another that works. Give the answer and the cancellation."""
+    stream = caller.ask(replica, "tools/call", name="work")
+    replica.respond(InputRequired({"q": QUESTION}))
+    caller.ask(replica, "tools/call", name="work")
+    return (
+        {"id": stream.messages[0]["id"], "result": {"action": "accept"}},
+        {"method": "notifications/cancelled", "params": {"requestId": caller.last_id}},
+    )
+
+
+@pytest.mark.parametrize("order", ["a", "ab", "ba", "aba"])
+def test_messages_forwarded_to_a_replica_that_is_off_the_bus_reach_it_once(fleet, a, b, caller, order):
+    messages, away = ask_and_work(caller, a), [{"a": a, "b": b}[name] for name in order]
+    fleet.store.replicas[:] = [each.cluster for each in (a, b) if each not in away]
+    assert [caller.send(b, message).status for message in messages] == [202, 202]
+    fleet.advance(fleet.limits.task_lease - 1)
+    assert (len(a.invoked), a.aborted) == (2, [])
+    for replica in away:
+        fleet.store.replicas[:] = dict.fromkeys([*fleet.store.replicas, replica.cluster])
+        bus_restored(fleet, replica)
+    _, worked, answered = a.invoked
+    assert (a.aborted, answered.answers["q"]["action"]) == ([worked], "accept")
+
+
+def test_a_replica_that_cannot_ask_for_what_it_missed_gets_it_when_the_store_is_back(fleet, a, b, caller):
+    _, cancellation = ask_and_work(caller, a)
+    fleet.store.replicas.remove(a.cluster)
+    caller.send(b, cancellation)
+    fleet.store.replicas.append(a.cluster)
+    fleet.store.failure = DOWN
+    bus_restored(fleet, a)
+    fleet.store.failure = None
+    fleet.advance(fleet.limits.store_retry)
+    assert a.aborted == a.invoked[1:]
+
+
+@pytest.mark.parametrize("end", ["time", "deletion"])
+def test_forwarded_messages_are_kept_within_limits(end):
+    fleet = Fleet(connection_bytes=5000)
+    a, b = fleet.start(), fleet.start()
+    caller, unread = Caller(fleet, OLD, a), b.hub.budgets.unread
+    for id in range(10):
+        caller.send(
+            b, {"method": "notifications/cancelled", "params": {"requestId": id, "reason": "x" * 900}}
+        )
+    assert 4000 < unread.used <= 5000
+    if end == "time":
+        fleet.advance(fleet.limits.task_lease)
+    else:
+        fleet.open(b, "DELETE", caller.headers)
+    assert unread.used == 0
+
+
+def test_forwarded_messages_give_way_when_the_server_is_full():
+    fleet = Fleet(server_bytes=50_000)
+    a, b = fleet.start(), fleet.start()
+    caller = Caller(fleet, OLD, a)
+    notice = {"method": "notifications/cancelled", "params": {"requestId": 9, "reason": "x" * 9000}}
+    assert {caller.send(b, notice).status for _ in range(20)} == {202}
+    assert 0 < b.hub.budgets.unread.used <= 50_000
+
+
 def test_a_lease_that_could_not_be_renewed_is_renewed_as_soon_as_the_store_is_back(fleet, a, b):
     caller = Caller(fleet, NEW, a)
     task_id = caller.start_task(a)
