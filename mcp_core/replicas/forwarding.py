@@ -50,7 +50,7 @@ class Forwarder:
     """Passes a session's answers and cancellations to whichever replica has the call.
 
     A replica that is off the bus at that moment gets nothing, though the client gets 202. So each message is
-    kept for `task_lease`, to be published again after a gap. A second copy finds nothing left to act on.
+    kept for `task_lease`, to be published again after a gap.
     """
 
     def __init__(self, cluster: Cluster, session: str, principal: Principal | None) -> None:
@@ -64,13 +64,14 @@ class Forwarder:
     def forward(self, message: Any, on_published: Done | None = None) -> None:
         self._cluster.tell("message", on_published, session=self._session, message=message)
         data = bytes(memoryview(encode(message)))  # The copy frees orjson's oversized buffer.
-        self._kept.append((self._cluster.agenda.now + self._cluster.hub.limits.task_lease, data))
+        self._kept.append((self._cluster.agenda.now, data))
         self._bytes += len(data) + _PER_MESSAGE
         self._trim()
 
     def repeat(self) -> None:
-        for _, data in self._kept:
-            self._cluster.tell("message", session=self._session, message=decode(data))
+        for sent_at, data in self._kept:
+            age = float(self._cluster.agenda.now - sent_at)
+            self._cluster.tell("again", session=self._session, message=decode(data), age=age)
 
     def close(self) -> None:
         self._clear()
@@ -85,10 +86,11 @@ class Forwarder:
 
     def _trim(self) -> None:
         hub, kept = self._cluster.hub, self._kept
-        while kept and (kept[0][0] <= hub.agenda.now or self._bytes > hub.limits.connection_bytes):
+        life, room = hub.limits.task_lease, hub.limits.connection_bytes
+        while kept and (kept[0][0] + life <= hub.agenda.now or self._bytes > room):
             self._bytes -= len(kept.popleft()[1]) + _PER_MESSAGE
         if kept:
-            self._timer.start_at(kept[0][0])
+            self._timer.start_at(kept[0][0] + life)
         else:
             self._timer.stop()
         hub.budgets.unread.count(self, self._bytes, self._principal)

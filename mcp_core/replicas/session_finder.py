@@ -32,6 +32,7 @@ class SharedSessionFinder:
         self._hub = server.hub
         self._on("session", lambda session, message: session.reload())
         self._on("message", lambda session, message: session.take_message(message["message"]))
+        self._on("again", lambda session, message: session.take_again(message["message"], message["age"]))
         self._on("deliver", lambda session, message: session.take_delivery(message["message"]))
         self._on("told", lambda session, message: session.take_told(message))
         self._on("listening", lambda session, message: session.has_get_stream)

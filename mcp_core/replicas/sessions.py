@@ -130,7 +130,7 @@ class SharedSession(HttpSession):
             case IncomingResponse(id) | Malformed("response", id):
                 return id is not None and not self.session.requests.issued(id)
             case IncomingRequest(None, "notifications/cancelled", params):
-                return not self.session.inbound.has(params.get("requestId"))
+                return not self.session.inbound.with_id(params.get("requestId"))
         return False
 
     def _forward(self, message: Any, on_published: Done | None = None) -> None:
@@ -161,6 +161,16 @@ class SharedSession(HttpSession):
     def take_message(self, message: Object) -> None:
         if not self._is_for_another(message):
             self.session.receive(message, now=self.agenda.now, principal=self.principal)
+
+    def take_again(self, message: Object, age: float) -> None:
+        """We may have had it already. Clients reuse ids, so it cancels no call that came after it."""
+        match parse(message):
+            case IncomingResponse(id) | Malformed("response", id) if self.session.requests.get(id):
+                self.take_message(message)
+            case IncomingRequest(None, "notifications/cancelled", params):
+                calls = self.session.inbound.with_id(params.get("requestId"))
+                if all(call.route.opened_at <= self.agenda.now - age for call in calls):
+                    self.take_message(message)
 
     def take_delivery(self, message: Object) -> None:
         if self._own is not None and self.has_get_stream:

@@ -29,7 +29,7 @@ _REST_PER_ITEM = 0.0001
 """Seconds between two notices of a list, for each of its items. Every notice has the whole list fetched
 again, so without this a long list that keeps changing would take all the time that there is."""
 _PER_URI = 320
-"""Roughly what Python spends on a subscription, beyond its URI."""
+"""Roughly what Python spends on a subscription or an update, beyond its URI."""
 
 
 class Listener:
@@ -113,8 +113,8 @@ class Announcer:
         self._listeners: dict[Listener, None] = {}
         self._by_uri: dict[str, dict[Listener, None]] = {}
         self._with_updates: dict[Listener, None] = {}
-        self._behind: set[Link] = set()
-        """Congested links that hold a burst of updates. Later ones wait here, where they are bounded."""
+        self._unread: dict[Link, int] = {}
+        """For each congested link, the size of the updates that it has been given since it last caught up."""
         self._updates = Debouncer(agenda, limits, self._announce_updates)
         self._lists: dict[str, Debouncer] = {}
         for topic in TOPICS:
@@ -238,6 +238,7 @@ class Announcer:
     def resource_updated(self, uri: str) -> None:
         # A burst's notices are queued in one step, so they must fit well within what a connection may hold.
         most, most_bytes = self._limits.subscriptions, self._limits.connection_bytes // 8
+        followed = False
         # A notice may be about a sub-resource of the URI that was subscribed to (2026-07-28, schema).
         for subscribed in ancestors(uri):
             for listener in self._by_uri.get(subscribed, ()):
@@ -245,18 +246,16 @@ class Announcer:
                     listener.updated[subscribed] = None  # Its notice stands for everything below it.
                 elif uri not in listener.updated:
                     listener.updated[uri] = None
-                    listener.updated_bytes += len(uri)
-                self._with_updates[listener] = None
-        if self._with_updates:
+                    listener.updated_bytes += len(uri.encode(errors="replace"))
+                self._with_updates[listener], followed = None, True
+        if followed:
             self.version += 1
             self._updates.touch()
 
     def resume(self, link: Link) -> None:
         """Its client has caught up. Updates that waited are debounced, so that its requests get a turn."""
-        if link in self._behind:
-            self._behind.remove(link)
-            if self._with_updates:
-                self._updates.touch()
+        if self._unread.pop(link, 0) and self._with_updates:
+            self._updates.touch()
 
     def hurry(self, listener: Listener, route: Any) -> None:
         """Flush now. If the rule has yet to answer about a change, flush again as soon as it has."""
@@ -294,10 +293,13 @@ class Announcer:
         )
 
     def _announce_updates(self) -> None:
-        due = [listener for listener in self._with_updates if listener.link not in self._behind]
-        for listener in due:
-            self._send_updates(listener, None)
-        self._behind.update(listener.link for listener in due if listener.link.congested)
+        """Updates for a client that is far behind stay with their listener, where they are bounded."""
+        for listener in list(self._with_updates):
+            link, size = listener.link, listener.updated_bytes + _PER_URI * len(listener.updated)
+            if self._unread.get(link, 0) < self._limits.outbox_bytes:
+                self._send_updates(listener, None)
+                if link.congested:
+                    self._unread[link] = self._unread.get(link, 0) + size
 
     def _send_updates(self, listener: Listener, route: Any) -> None:
         views = self.views

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..actions import Send
@@ -149,14 +149,14 @@ class Inbound:
         link, route = (call.link, call.route) if call.pending else (self._session.link, None)
         link.send(Send(message, encode(message), route, False, key, droppable))
 
-    def has(self, id: Any) -> bool:
-        return as_id(id) in self._by_id
+    def with_id(self, id: Any) -> Collection[ServerCall]:
+        return self._by_id.get(as_id(id), ())
 
     def cancel(self, id: Any, reason: str) -> None:
         """Act on `notifications/cancelled`. A cancelled request gets no response (2026-07-28,
         basic/patterns/cancellation).
         """
-        calls = self._by_id.get(as_id(id), ())
+        calls = self.with_id(id)
         if len(calls) == 1:  # A cancellation that could mean either of two calls is ignored.
             self.abort(next(iter(calls)), reason)
 

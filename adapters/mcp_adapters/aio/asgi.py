@@ -68,7 +68,7 @@ class AsgiApp:
         exchange = http.open(
             scope.get("method", "GET"), target, headers, now=time.monotonic(), mount=mount, watched=True
         )
-        exchange.context = contextvars.copy_context()
+        exchange.context, exchange.in_pieces = contextvars.copy_context(), True
         driver.flush()
         if scope["type"] == "http":
             await _Relay(driver, exchange).run(_read_request, _write_response, receive, send)

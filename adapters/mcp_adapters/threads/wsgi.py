@@ -48,7 +48,7 @@ class WsgiApp:
             environ.get("SCRIPT_NAME", "").rstrip("/").encode("latin-1", "replace").decode(errors="replace")
         )
         exchange = driver.take(lambda now: http.open(method, target, headers, now=now, mount=mount))
-        exchange.context = contextvars.copy_context()
+        exchange.context, exchange.in_pieces = contextvars.copy_context(), True
         response = _Response(driver, exchange, site.responses)
         try:
             response.read_request(environ)

@@ -208,7 +208,7 @@ class HttpConnection(Channel):
     def _open(self, head: Head) -> None:
         self._head, self._active_at = head, self.agenda.now
         self._exchange = Exchange(self._server, head.method, head.target, head.headers, "")
-        self._exchange.carrier = self
+        self._exchange.carrier, self._exchange.in_pieces = self, True
         self._server.screen(self._exchange, head.repeated)
         self._closing = head.http_1_0 or "close" in self._exchange.headers.get("connection", "").lower()
 

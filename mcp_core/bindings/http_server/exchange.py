@@ -58,6 +58,8 @@ class Exchange(Channel):
     on_relieved: Callable[[], None] | None = None
     on_unread: Callable[[int], None] | None = None
     """Called with the change, in bytes, whenever the unread output grows or shrinks."""
+    in_pieces = False
+    """The driver asks for data until it gets none. Any other gets all the rest once it has `finished`."""
     close_after = False
     """Its connection has no place on the server, and must not be kept for another request."""
     _unread = 0
@@ -110,6 +112,11 @@ class Exchange(Channel):
     def data_to_send(self, *, now: float) -> bytes:
         self._active_at = now
         data = super().data_to_send(now=now)
+        if self.finished and self.outbox and not self.in_pieces:
+            pieces = [data]
+            while self.outbox:
+                pieces.append(self.outbox.take())
+            data = b"".join(pieces)
         self._count_unread()
         return data
 

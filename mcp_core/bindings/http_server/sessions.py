@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
-
-import attrs
 
 from ...actions import Send, Violation
 from ...errors import Unsupported
@@ -20,6 +17,7 @@ from ...wire.envelope import IncomingRequest
 from ...wire.sse import write_event
 from ..headers import SESSION_ID
 from .exchange import Exchange
+from .missed import Missed, is_list_notice
 from .refusals import Refusal
 from .streams import OWN, Stream, last_event
 
@@ -27,8 +25,6 @@ if TYPE_CHECKING:
     from .server import HttpServer
 
 _NOTICE_FOR_LIST = {kind.method: NOTICES[kind.topic] for kind in KINDS.values()}
-_PER_MISSED = 768
-"""Roughly what Python spends on a message that waits, beyond its text."""
 
 
 class HttpSession(Link):
@@ -44,7 +40,6 @@ class HttpSession(Link):
         "_expiry",
         "_limits",
         "_missed",
-        "_missed_bytes",
         "_own",
         "_question_timer",
         "_server",
@@ -72,10 +67,8 @@ class HttpSession(Link):
         """The stream of the GET request, for what belongs to no call."""
         self._count = 0
         self._question_timer: Timer | None = None
-        self._missed: OrderedDict[Hashable, Send] = OrderedDict()
+        self._missed = Missed()
         """Messages for which no stream was open. They go ahead of the next response, or on the next GET."""
-        self._missed_bytes = 0
-        """The memory that they take."""
         self._unread = 0
         self._unconfirmed: dict[str, Send] = {}
         """List notices sent on the GET stream, and perhaps lost, since the client has not listed again."""
@@ -198,7 +191,6 @@ class HttpSession(Link):
             self.replay.forget(stream)
         for table in (self.streams, self._missed, self._unconfirmed):
             table.clear()
-        self._missed_bytes = 0
         self._count_missed()
         self._server.forget(self)
 
@@ -206,8 +198,7 @@ class HttpSession(Link):
         """Drop what waits for a stream, except list notices."""
         detail = f"messages for a client with no stream were dropped, at the limit {limit}, which is {value}"
         self.agenda.emit(Violation("unread-output", detail))
-        for key in [key for key, kept in self._missed.items() if not _is_list_notice(kept)]:
-            self._missed_bytes -= _memory(self._missed.pop(key))
+        self._missed.shed()
 
     def _send_on_any_stream(self, send: Send) -> None:
         if self._own is not None and self.has_get_stream:
@@ -237,35 +228,15 @@ class HttpSession(Link):
                 )
 
     def _miss(self, send: Send) -> None:
-        """Keep a message until a stream opens. Past the limits the oldest go, except list notices.
-
-        Other notices go from half of `connection_bytes`, which leaves room to write them out. A question
-        goes only past the whole of it, since its call waits for the answer.
-        """
-        send = attrs.evolve(send, data=bytes(memoryview(send.data)))  # This frees orjson's oversized buffer.
-        limits, key = self._limits, send.data if send.key is None else send.key
-        self._missed_bytes += _memory(send) - (_memory(self._missed[key]) if key in self._missed else 0)
-        self._missed[key] = send
-        while len(self._missed) > limits.subscriptions or 2 * self._missed_bytes > limits.connection_bytes:
-            oldest = next((key for key, kept in self._missed.items() if self._may_drop(kept)), None)
-            if oldest is None:
-                break
-            self._take_missed(oldest)
+        self._missed.keep(send, self._limits)
         self._count_missed()
 
-    def _may_drop(self, send: Send) -> bool:
-        if "id" not in send.message:
-            return not _is_list_notice(send)
-        limits = self._limits
-        return len(self._missed) > limits.subscriptions or self._missed_bytes > limits.connection_bytes
-
     def _count_missed(self) -> None:
-        size = self._missed_bytes
+        size = self._missed.memory
         self._server.hub.budgets.unread.count(self, size if size >= NOTABLE else 0, self.principal)
 
     def _take_missed(self, key: Hashable) -> Send:
-        send = self._missed.pop(key)
-        self._missed_bytes -= _memory(send)
+        send = self._missed.take(key)
         self._count_missed()
         return send
 
@@ -280,7 +251,7 @@ class HttpSession(Link):
                 self._write(stream, self._take_missed(key))
 
     def _write(self, stream: Stream, send: Send) -> None:
-        if stream is self._own and _is_list_notice(send):
+        if stream is self._own and is_list_notice(send):
             self._unconfirmed[send.message["method"]] = send
         stream.write(send)
 
@@ -296,12 +267,3 @@ class HttpSession(Link):
             self._expiry.start_at(expires_at)
         else:
             self.session.close(now=self.agenda.now)
-
-
-def _memory(send: Send) -> int:
-    """A notice is held both decoded and encoded. A question's call holds it decoded in any case."""
-    return len(send.data) * (1 if "id" in send.message else 2) + _PER_MISSED
-
-
-def _is_list_notice(send: Send) -> bool:
-    return send.message.get("method") in NOTICES.values()

@@ -45,6 +45,7 @@ class Stream:
         "events",
         "exchange",
         "number",
+        "opened_at",
         "owes_response",
     )
 
@@ -52,6 +53,7 @@ class Stream:
         self, owner: HttpSession, number: int, *, owes_response: bool = False, after: int = 0
     ) -> None:
         self.number = number
+        self.opened_at = owner.agenda.now
         self.owes_response = owes_response
         self.exchange: Exchange | None = None
         self.events: dict[int, bytes] = {}

@@ -19,6 +19,8 @@ SAMPLES = b"""
 {"format":1,"from":"r1","kind":"message","session":"golden",
  "message":{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}}
 {"format":1,"from":"r1","kind":"repeat","sessions":["golden"]}
+{"format":1,"from":"r1","kind":"again","session":"golden","age":0.5,
+ "message":{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}}
 {"format":1,"from":"r1","kind":"deliver","to":"r2","session":"golden",
  "message":{"jsonrpc":"2.0","method":"notifications/elicitation/complete","params":{"elicitationId":"e1"}}}
 {"format":1,"from":"r1","kind":"told","session":"golden","method":"notifications/tools/list_changed",

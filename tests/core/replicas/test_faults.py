@@ -177,6 +177,31 @@ def test_messages_forwarded_to_a_replica_that_is_off_the_bus_reach_it_once(fleet
     assert (a.aborted, answered.answers["q"]["action"]) == ([worked], "accept")
 
 
+@pytest.mark.parametrize("missed", [False, True])
+def test_a_cancellation_that_is_sent_again_spares_a_later_call_with_its_id(fleet, a, b, caller, missed):
+    call = {"id": 7, "method": "tools/call", "params": {"name": "work"}}
+    caller.send(a, call)
+    a.respond(text("done"))
+    if missed:
+        fleet.store.replicas.remove(a.cluster)
+    caller.send(b, {"method": "notifications/cancelled", "params": {"requestId": 7}})
+    fleet.advance(1)
+    later = caller.send(a, call)
+    fleet.store.replicas[:] = a.cluster, b.cluster
+    bus_restored(fleet, a)
+    a.respond(text("later"))
+    assert later.result["content"] == text("later")["content"]
+
+
+def test_a_broken_answer_that_is_sent_again_is_reported_once(fleet, a, b, caller):
+    answer, _ = ask_and_work(caller, a)
+    caller.send(b, {**answer, "result": 7})
+    bus_restored(fleet, a)
+    assert [each.rule for each in a.violations] == ["malformed-message"]
+    a.violations.clear()
+    b.violations.clear()
+
+
 def test_a_replica_that_cannot_ask_for_what_it_missed_gets_it_when_the_store_is_back(fleet, a, b, caller):
     _, cancellation = ask_and_work(caller, a)
     fleet.store.replicas.remove(a.cluster)

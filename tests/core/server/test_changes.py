@@ -178,6 +178,24 @@ def test_updates_reach_a_client_whose_results_keep_it_congested(revision):
         assert updated(wire.read(after=1)) == [f"a://d/{number}"]
 
 
+def test_updates_reach_a_client_that_reads_but_never_catches_up():
+    wire = Wire(OLD, outbox_bytes=10_000).listen(resourceSubscriptions=["a://d"])
+    call = wire.start()
+    for number in range(20):
+        wire.session.notify(call, "x/note", {"pad": "x" * 10_000}, now=wire.now)
+        update(wire, number)
+        wire.world.wait(1)
+        assert b"a://d/%d" % number in wire.pipe.data_to_send(now=wire.now)
+
+
+def test_listens_that_share_a_pipe_take_turns_with_a_large_burst():
+    wire = Wire(NEW, outbox_bytes=1000, connection_bytes=80_000)
+    for _ in range(8):
+        wire.listen(resourceSubscriptions=["a://d"])
+    update(wire, *(f"{number}" + "\N{GRINNING FACE}" * 250 for number in range(100)))
+    assert [len(updated(wire.read(after=1))) for _ in range(9)] == [11] * 8 + [0]
+
+
 def test_updates_that_wait_for_a_listen_are_sent_before_it_is_replaced():
     wire = Wire(NEW, outbox_bytes=100).listen(resourceSubscriptions=["a://d"])
     first = wire.last_id

@@ -345,7 +345,7 @@ def test_missed_notices_count_for_the_memory_that_they_take():
         session.site.hub.resource_updated(uri, now=session.site.now)
         session.site.wait(1)
     kept = [notice["params"]["uri"] for notice in session.get().messages()]
-    assert kept == uris[-len(kept) :] and 15 < len(kept) < 25  # Each is held twice, in half the limit.
+    assert kept == uris[-len(kept) :] and 15 < len(kept) < 25  # Each counts four times its text.
 
 
 def test_a_resumed_stream_is_not_copied_whole():
@@ -362,8 +362,12 @@ def test_a_resumed_stream_is_not_copied_whole():
 
 def test_a_question_of_most_of_the_limit_waits_for_a_stream():
     session = Session(connection_bytes=100_000)
+    session.post(rpc("resources/subscribe", uri="a://d"))
     _, call = session.call(accept="application/json")
     question = {**CONFIRM, "params": {**CONFIRM["params"], "message": "x" * 90_000}}
     session.site.respond(call, InputRequired({"q": question}))
-    session.site.change()
-    assert session.get().methods() == ["elicitation/create", CHANGED]
+    for number in range(20):
+        session.site.hub.resource_updated(f"a://d/{number}", now=0)
+    session.site.wait(1)
+    asked, *notices = session.get().messages()
+    assert (asked["method"], notices[-1]["params"]["uri"]) == ("elicitation/create", "a://d/19")

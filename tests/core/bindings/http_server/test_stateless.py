@@ -111,3 +111,18 @@ def test_a_client_that_takes_only_json_gets_its_result_and_no_progress():
 def test_a_server_with_no_sessions_names_its_revision_to_an_older_client():
     visit = Site(revisions=[NEW]).post(rpc("tools/list"))
     assert (visit.status, visit.error()["data"]["supported"]) == (400, [NEW])
+
+
+@pytest.mark.parametrize(("in_pieces", "counts"), [(False, [4, 6, 0, 0]), (True, [4, 4, 2, 0])])
+def test_a_finished_exchange_gives_all_the_rest_unless_its_driver_takes_pieces(in_pieces, counts):
+    site = Site()
+    visit = site.modern("tools/call", name="t")
+    visit.channel.in_pieces = in_pieces
+    [call] = site.invoked
+    for _ in range(10):
+        site.notify(call, 500_000)
+    pieces = [visit.take()]
+    site.respond(call, text())
+    pieces += [visit.take() for _ in range(3)]
+    assert [piece.count(b"x/note") for piece in pieces] == counts
+    assert b'"result"' in pieces[3 if in_pieces else 1]
