@@ -10,7 +10,7 @@ from ..errors import CallError
 from ..machine.agenda import Timer
 from ..protocol.extensions import Extension, offered
 from ..protocol.lists import KINDS, TOPIC_OF_NOTICE, Kind, ancestors
-from ..wire.codec import Object, decode, encode, member
+from ..wire.codec import Object, decode, encode, member, trimmed
 from .call import Call
 from .live_list import LiveList
 from .outbound import Step
@@ -186,8 +186,7 @@ class Catalog:
         self._drop(uri)
         limit = self._limits.cache_bytes
         if (ttl := cache_ttl(result)) and len(data := encode(result)) <= limit:
-            # The copy frees orjson's oversized buffer.
-            self._reads[uri] = _Cached(bytes(memoryview(data)), self._agenda.now + ttl)
+            self._reads[uri] = _Cached(trimmed(data), self._agenda.now + ttl)
             self._read_bytes += len(data)
             while self._read_bytes > limit:
                 self._drop(next(iter(self._reads)))

@@ -8,7 +8,7 @@ from ..errors import INVALID_REQUEST, ProtocolError
 from ..limits import Limits
 from ..revisions import Revision
 from ..text import excerpt
-from ..wire.codec import encode
+from ..wire.codec import encode, trimmed
 from ..wire.envelope import Malformed
 from .budget import Room
 from .link import Link
@@ -92,4 +92,4 @@ class Batch(Link):
         except ProtocolError as refusal:
             message = {"jsonrpc": "2.0", "id": message.get("id"), "error": refusal.to_wire()}
             data = encode(message)
-        return Send(message, bytes(memoryview(data)))  # The copy frees orjson's oversized buffer.
+        return Send(message, trimmed(data))

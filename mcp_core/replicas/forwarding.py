@@ -13,7 +13,7 @@ from ..bindings.http_server.refusals import Refusal, busy, no_such_session
 from ..errors import ProtocolError
 from ..machine.agenda import Timer
 from ..principal import Principal
-from ..wire.codec import Object, decode, encode
+from ..wire.codec import Object, decode, encode, trimmed
 from ..wire.envelope import Malformed
 from .cluster import Cluster, Done
 
@@ -63,7 +63,7 @@ class Forwarder:
 
     def forward(self, message: Any, on_published: Done | None = None) -> None:
         self._cluster.tell("message", on_published, session=self._session, message=message)
-        data = bytes(memoryview(encode(message)))  # The copy frees orjson's oversized buffer.
+        data = trimmed(encode(message))
         self._kept.append((self._cluster.agenda.now, data))
         self._bytes += len(data) + _PER_MESSAGE
         self._trim()

@@ -177,9 +177,7 @@ class Announcer:
     def remove(self, listener: Listener) -> None:
         self.unsubscribe(listener, *listener.uris)
         listener.told.clear()
-        listener.updated.clear()
-        listener.updated_bytes = 0
-        self._with_updates.pop(listener, None)
+        self._clear_updates(listener)
         self._listeners.pop(listener, None)
         self.resume(listener.link)
         if self.views is not None:
@@ -238,7 +236,7 @@ class Announcer:
     def resource_updated(self, uri: str) -> None:
         # A burst's notices are queued in one step, so they must fit well within what a connection may hold.
         most, most_bytes = self._limits.subscriptions, self._limits.connection_bytes // 8
-        followed = False
+        size, followed = len(uri.encode(errors="replace")), False
         # A notice may be about a sub-resource of the URI that was subscribed to (2026-07-28, schema).
         for subscribed in ancestors(uri):
             for listener in self._by_uri.get(subscribed, ()):
@@ -246,7 +244,7 @@ class Announcer:
                     listener.updated[subscribed] = None  # Its notice stands for everything below it.
                 elif uri not in listener.updated:
                     listener.updated[uri] = None
-                    listener.updated_bytes += len(uri.encode(errors="replace"))
+                    listener.updated_bytes += size
                 self._with_updates[listener], followed = None, True
         if followed:
             self.version += 1
@@ -310,6 +308,9 @@ class Announcer:
                 send = functools.partial(listener.send, "notifications/resources/updated", {"uri": uri}, uri)
                 if views is None or views.shows_update(listener, uri, send):
                     send(route)
+        self._clear_updates(listener)
+
+    def _clear_updates(self, listener: Listener) -> None:
         listener.updated.clear()
         listener.updated_bytes = 0
         self._with_updates.pop(listener, None)

@@ -16,7 +16,7 @@ from ..protocol.schemas import Schema
 from ..protocol.shapes import shape_item
 from ..protocol.uri_template import UriTemplate
 from ..revisions import Revision
-from ..wire.codec import Object, canonical, encode, is_number, member, snapshot
+from ..wire.codec import Object, canonical, encode, is_number, member, snapshot, trimmed
 
 TOOL_NAME = re.compile(r"[A-Za-z0-9_.-]{1,128}")
 """The names that a tool may have (2026-07-28, server/tools)."""
@@ -130,8 +130,7 @@ class Entry:
         if revision not in self._listed:
             item = shape_item(self.item, revision)
             same = (pair for pair in [*self._listed.values()] if pair[0] is item)
-            # The copy frees orjson's oversized buffer.
-            self._listed[revision] = next(same, None) or (item, bytes(memoryview(encode(item))))
+            self._listed[revision] = next(same, None) or (item, trimmed(encode(item)))
         return self._listed[revision]
 
     def _identify(self, rank: int | None) -> None:

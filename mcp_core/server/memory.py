@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ..actions import Load, Save, Scan, StoreRequest, Swap
 from ..machine.shares import Shares
+from ..wire.codec import trimmed
 
 DEFAULT_BYTES = 256 * 1024 * 1024
 _OVERHEAD = 256
@@ -72,7 +73,7 @@ class Memory:
         if value is not None:
             if key not in self._items:
                 bisect.insort(self._keys, key)
-            self._items[key] = bytes(memoryview(value)), now + ttl
+            self._items[key] = trimmed(value), now + ttl
         elif self._items.pop(key, None):
             del self._keys[bisect.bisect_left(self._keys, key)]
         self._count(key, growth)

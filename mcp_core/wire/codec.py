@@ -102,6 +102,11 @@ def encode(value: Any) -> bytes:
     return data
 
 
+def trimmed(data: bytes) -> bytes:
+    """A copy to keep. What orjson returns holds on to a buffer that can be many times as large."""
+    return bytes(memoryview(data))
+
+
 def encode_result(message: Object, part: Any, data: bytes) -> bytes:
     """What `encode` gives for a response, where `data` is the JSON of `part`, a member of its result."""
     known = orjson.Fragment(data)

@@ -1,7 +1,8 @@
 """What a peer that stops reading costs.
 
 Each flood offers at least twice the 64 MiB that it may add, except the backlog. That stays just within
-`connection_bytes`, so that the peer is still connected when it reads again.
+`connection_bytes`, so that the peer is still connected when it reads again. An HTTP session is dropped
+sooner, and a gateway relays such notices only to a client on stdio.
 """
 
 import asyncio

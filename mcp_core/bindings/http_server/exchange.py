@@ -11,7 +11,7 @@ from ...machine.agenda import Timer
 from ...machine.unread import NOTABLE
 from ...principal import Principal
 from ...server.storage import is_outage
-from ...wire.codec import encode
+from ...wire.codec import encode, trimmed
 from ...wire.envelope import Id
 from ...wire.sse import HEARTBEAT
 from ..channel import Channel
@@ -182,8 +182,7 @@ class Exchange(Channel):
         self.status = status
         if body:
             self.response_headers["content-type"] = content_type
-            # The copy frees orjson's buffer, which is many times as large.
-            self._put(body if len(body) < NOTABLE else bytes(memoryview(body)))
+            self._put(body if len(body) < NOTABLE else trimmed(body))
         if status != 204:
             self.response_headers["content-length"] = str(len(body))
         self.finish()

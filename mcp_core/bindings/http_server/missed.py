@@ -8,6 +8,7 @@ import attrs
 from ...actions import Send
 from ...limits import Limits
 from ...protocol.lists import NOTICES
+from ...wire.codec import trimmed
 
 _OVERHEAD = 768
 """Roughly what Python spends on a message that waits, beyond its text."""
@@ -31,7 +32,7 @@ class Missed(OrderedDict[Hashable, Send]):
         return self._notices + self._questions
 
     def keep(self, send: Send, limits: Limits) -> None:
-        send = attrs.evolve(send, data=bytes(memoryview(send.data)))  # This frees orjson's oversized buffer.
+        send = attrs.evolve(send, data=trimmed(send.data))
         key = send.data if send.key is None else send.key
         if key in self:
             self._count(self[key], -1)
